@@ -1,0 +1,40 @@
+package(default_visibility = [
+    "//api:__subpackages__",
+    "//benchmarks:__subpackages__",
+    "//cli:__subpackages__",
+    "//device:__subpackages__",
+    "//examples:__subpackages__",
+    "//runtime:__subpackages__",
+    "//tests:__subpackages__",
+    "//thunks:__subpackages__",
+])
+
+# The interfaces, and what both devices share.
+cc_library(
+    name = "device",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["registry.cc"],
+    ),
+    hdrs = glob(
+        ["*.h"],
+        exclude = ["registry.h"],
+    ),
+    linkopts = ["-ldl"],
+    deps = [
+        "//base",
+        "//launch",
+        "@deps//:xxhash",
+    ],
+)
+
+cc_library(
+    name = "registry",
+    srcs = ["registry.cc"],
+    hdrs = ["registry.h"],
+    deps = [
+        ":device",
+        "//device/cuda",
+        "//device/host",
+    ],
+)

@@ -1,0 +1,64 @@
+#include "device/cuda/driver.h"
+
+namespace thunkrt::cuda {
+namespace {
+
+absl::StatusOr<Driver> Open() {
+  ASSIGN_OR_RETURN(const DynamicLibrary library, At("no NVIDIA driver", DynamicLibrary::Open("libcuda.so.1")));
+  decltype(&cuDriverGetVersion) get_version = nullptr;
+  RETURN_IF_ERROR(library.Find("cuDriverGetVersion", get_version));
+  int version = 0;
+  if (get_version(&version) != CUDA_SUCCESS || version / 1000 < CUDA_VERSION / 1000) {
+    return absl::NotFoundError(absl::StrCat("the NVIDIA driver is for CUDA ", version / 1000, ".", version % 1000 / 10,
+                                            " but this build needs one for CUDA ", CUDA_VERSION / 1000));
+  }
+  Driver api;
+  THUNKRT_DRIVER_FUNCTIONS(THUNKRT_FIND_FUNCTION)
+  if (const CUresult result = api.cuInit(0); result != CUDA_SUCCESS) {
+    const char* reason = nullptr;
+    api.cuGetErrorString(result, &reason);
+    return absl::NotFoundError(absl::StrCat("the NVIDIA driver did not start: ", reason ? reason : "unknown error"));
+  }
+  return api;
+}
+
+const absl::StatusOr<Driver>& Loaded() {
+  static const auto* const loaded = new absl::StatusOr<Driver>(Open());
+  return *loaded;
+}
+
+bool IsKernelFault(CUresult result) {
+  return result == CUDA_ERROR_ILLEGAL_ADDRESS || result == CUDA_ERROR_LAUNCH_TIMEOUT || result == CUDA_ERROR_ASSERT ||
+         (result >= CUDA_ERROR_HARDWARE_STACK_ERROR && result <= CUDA_ERROR_LAUNCH_FAILED);
+}
+
+}  // namespace
+
+absl::Status LoadDriver() { return Loaded().status(); }
+
+const Driver& driver() { return *Loaded(); }
+
+absl::Status DriverError(CUresult result, const char* call) {
+  const char* name = nullptr;
+  const char* reason = nullptr;
+  driver().cuGetErrorName(result, &name);
+  driver().cuGetErrorString(result, &reason);
+  const std::string cause =
+      absl::StrCat(reason ? reason : "unknown error", " (", name ? name : absl::StrCat(result), ")");
+  if (IsKernelFault(result)) {
+    return absl::InternalError(
+        absl::StrCat("a kernel faulted: ", cause, "; the process must restart before it can use this GPU again"));
+  }
+  return {result == CUDA_ERROR_OUT_OF_MEMORY ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal,
+          absl::StrCat(call, ": ", cause)};
+}
+
+absl::StatusOr<std::shared_ptr<const Context>> Context::Retain(CUdevice device) {
+  CUcontext context = nullptr;
+  RETURN_IF_ERROR(CU(cuDevicePrimaryCtxRetain, &context, device));
+  return std::shared_ptr<const Context>(new Context(device, context));
+}
+
+Context::~Context() { driver().cuDevicePrimaryCtxRelease(device_); }
+
+}  // namespace thunkrt::cuda

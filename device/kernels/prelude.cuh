@@ -1,0 +1,141 @@
+// What every kernel can use without an #include, on both devices. docs/kernels.md is the guide.
+//
+// It follows cuda_prelude.cuh or host_prelude.h, which supply WaitForInputs(), Nanoseconds() and the f16 conversions.
+// Saved programs are compiled against it, so nothing here may be removed or change its meaning.
+
+typedef signed char int8_t;
+typedef short int16_t;
+typedef int int32_t;
+typedef long long int64_t;
+typedef unsigned char uint8_t;
+typedef unsigned short uint16_t;
+typedef unsigned int uint32_t;
+typedef unsigned long long uint64_t;
+typedef unsigned long long uintptr_t;
+
+namespace thunkrt {
+
+// This thread's number in a one-dimensional launch, and how many there are.
+__device__ inline int64_t GlobalThread() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
+__device__ inline int64_t GridThreads() { return int64_t{gridDim.x} * blockDim.x; }
+
+// `flag` is a stop_flag argument. A read crosses to host memory and takes microseconds, so let one thread ask, now and
+// then, and share the answer.
+__device__ inline bool StopRequested(const volatile unsigned* flag) { return *flag != 0; }
+
+// Waits for all threads of a cooperative launch, and makes their writes visible. `barrier` is a grid_barrier argument.
+__device__ inline void GridBarrier(unsigned* barrier) {
+  __syncthreads();
+  if ((threadIdx.x | threadIdx.y | threadIdx.z) == 0) {
+    // The blocks' steps add up to 2^31: the last arrival flips the top bit and leaves the others as they were.
+    const unsigned blocks = gridDim.x * gridDim.y * gridDim.z;
+    const unsigned step = (blockIdx.x | blockIdx.y | blockIdx.z) == 0 ? 0x80000000u - (blocks - 1) : 1;
+    __threadfence();
+    const unsigned before = atomicAdd(barrier, step);
+    while (((before ^ *static_cast<volatile unsigned*>(barrier)) & 0x80000000u) == 0) detail::Pause();
+    __threadfence();
+  }
+  __syncthreads();
+}
+
+namespace detail {
+// Rounds to odd, so that rounding the result once more to 16 bits equals rounding `x` directly.
+__device__ inline float Narrow(double x) {
+  const float rounded = static_cast<float>(x);
+  if (rounded == x || x != x) return rounded;
+  return __uint_as_float((__float_as_uint(rounded) - (fabs(static_cast<double>(rounded)) > fabs(x))) | 1);
+}
+}  // namespace detail
+
+// The 16-bit floats are for storage: they read as float, and are made from a number by rounding to nearest even.
+struct f16 {
+  uint16_t bits;
+  f16() = default;
+  __device__ f16(float x) : bits(detail::FloatToHalf(x)) {}
+  template <typename T>
+  __device__ f16(T x) : f16(detail::Narrow(x)) {}
+  __device__ operator float() const { return detail::HalfToFloat(bits); }
+};
+
+struct bf16 {
+  uint16_t bits;
+  bf16() = default;
+  __device__ bf16(float x) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+#else
+    const unsigned wide = __float_as_uint(x);
+    bits = x != x ? 0x7fff : (wide + 0x7fff + (wide >> 16 & 1)) >> 16;
+#endif
+  }
+  template <typename T>
+  __device__ bf16(T x) : bf16(detail::Narrow(x)) {}
+  __device__ operator float() const { return __uint_as_float(unsigned{bits} << 16); }
+};
+
+template <typename T>
+struct alignas(2 * sizeof(T)) Complex {
+  T re, im;
+  __device__ friend Complex operator-(Complex a) { return {-a.re, -a.im}; }
+  __device__ friend Complex operator+(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
+  __device__ friend Complex operator-(Complex a, Complex b) { return {a.re - b.re, a.im - b.im}; }
+  __device__ friend Complex operator*(Complex a, Complex b) {
+    return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+  }
+  __device__ friend Complex operator*(Complex a, T b) { return {a.re * b, a.im * b}; }
+  __device__ friend Complex operator*(T a, Complex b) { return b * a; }
+  __device__ friend Complex conj(Complex a) { return {a.re, -a.im}; }
+};
+using c64 = Complex<float>;
+using c128 = Complex<double>;
+
+// How the runtime learns a kernel's parameters; see KernelParameter::Kind.
+namespace detail {
+template <typename T>
+struct KindOf {
+  static constexpr char value = 'o';
+};
+template <typename T>
+struct KindOf<T*> {
+  static constexpr char value = 'p';
+};
+#define THUNKRT_KIND(type, code)        \
+  template <>                           \
+  struct KindOf<type> {                 \
+    static constexpr char value = code; \
+  };
+#define THUNKRT_INTEGER(type) THUNKRT_KIND(signed type, 'i') THUNKRT_KIND(unsigned type, 'i')
+THUNKRT_INTEGER(char)
+THUNKRT_INTEGER(short)
+THUNKRT_INTEGER(int)
+THUNKRT_INTEGER(long)
+THUNKRT_INTEGER(long long)
+THUNKRT_KIND(bool, 'i')
+THUNKRT_KIND(char, 'i')
+THUNKRT_KIND(f16, 'f')
+THUNKRT_KIND(bf16, 'f')
+THUNKRT_KIND(float, 'f')
+THUNKRT_KIND(double, 'f')
+THUNKRT_KIND(c64, 'f')
+THUNKRT_KIND(c128, 'f')
+#undef THUNKRT_INTEGER
+#undef THUNKRT_KIND
+
+template <char... kCodes>
+struct Kinds {
+  static constexpr char text[] = {kCodes..., 0};
+};
+template <typename Kernel>
+struct Signature;
+template <typename... Parameters>
+struct Signature<void (*)(Parameters...)> {
+  using type = Kinds<KindOf<Parameters>::value...>;
+};
+#ifdef __CUDACC__
+// The mangled name of an instance spells out the kinds.
+template <typename Kinds>
+__device__ char spelled;
+#endif
+}  // namespace detail
+
+}  // namespace thunkrt

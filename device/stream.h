@@ -1,0 +1,78 @@
+// An ordered queue of work on one device.
+//
+// Calls return once the work is enqueued. One thread at a time may use a stream, and with it the executors on it.
+// Dropping a stream waits for its work. A failure of the work itself arrives at a later Wait().
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "device/command.h"
+#include "device/memory.h"
+
+namespace thunkrt {
+
+class Device;
+class Libraries;
+
+// Handles given here are borrowed: they outlive the stream, which never destroys them. The stream makes and owns the
+// others. The host device has none.
+struct StreamOptions {
+  // A CUstream of the device's primary context. For the default stream pass CU_STREAM_LEGACY.
+  void* native_stream = nullptr;
+  void* cublaslt_handle = nullptr;
+  void* cudnn_handle = nullptr;
+};
+
+// A point in a stream's work. Usable from any thread.
+class Event {
+ public:
+  virtual ~Event() = default;
+  virtual absl::StatusOr<bool> Reached() const = 0;
+  virtual absl::Status Wait() const = 0;
+  // Waits for both events, which are of one device, and gives the device's time between them.
+  virtual absl::StatusOr<double> SecondsSince(const Event& earlier) const = 0;
+};
+
+// Commands that go to the device as one launch. The stream that made it outlives it.
+class Recording {
+ public:
+  virtual ~Recording() = default;
+  // Enqueues the commands on that stream, with these addresses.
+  virtual absl::Status Launch(Slots slots) = 0;
+};
+
+class Stream : public std::enable_shared_from_this<Stream> {
+ public:
+  virtual ~Stream() = default;
+
+  virtual Device& device() const = 0;
+  // A CUstream, or null on the host device.
+  virtual void* native_handle() const = 0;
+  virtual Libraries& libraries() = 0;
+
+  // Device memory for work enqueued from now on; dropping it frees it after the work enqueued until then. It keeps the
+  // stream alive.
+  virtual absl::StatusOr<Memory> Allocate(int64_t bytes) = 0;
+  // Between any of device, pinned and ordinary host memory. Host memory must stay in place until the copy has ended.
+  virtual absl::Status Copy(const void* from, void* to, int64_t bytes) = 0;
+  // A Launch, Copy, Fill or Call, which outlives the work.
+  virtual absl::Status Enqueue(const Command& command, Slots slots) = 0;
+
+  // Records Launch, Copy, Fill, Call, While and Switch commands, ordered only by their `after`. They outlive the
+  // recording. Nothing runs.
+  virtual absl::StatusOr<std::unique_ptr<Recording>> Record(absl::Span<const Command> commands, Slots slots) = 0;
+  // Records one Call by itself on scratch memory, and lists its kernels; an error says why it cannot be recorded.
+  virtual absl::StatusOr<std::vector<KernelLaunch>> Rehearse(const Command& call) = 0;
+
+  // An event that is reached when the work enqueued so far has ended.
+  virtual absl::StatusOr<std::shared_ptr<const Event>> Mark() = 0;
+  // Work enqueued from now on starts after `event`, which may be of any device.
+  virtual absl::Status WaitFor(std::shared_ptr<const Event> event) = 0;
+  virtual absl::Status Wait() = 0;
+  // Whether all work has ended, without waiting.
+  virtual absl::StatusOr<bool> CheckIdle() = 0;
+};
+
+}  // namespace thunkrt

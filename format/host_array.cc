@@ -1,0 +1,84 @@
+#include "format/host_array.h"
+
+#include <Eigen/Core>
+#include <new>
+
+#include "base/status.h"
+
+namespace thunkrt {
+namespace {
+
+// Calls `visit` with a value of the C++ type that holds elements of `type`.
+template <typename Visitor>
+auto VisitType(ElementType type, Visitor visit) {
+  switch (type) {
+    case ElementType::kPred:
+    case ElementType::kU8:
+      return visit(uint8_t{});
+    case ElementType::kU16:
+      return visit(uint16_t{});
+    case ElementType::kU32:
+      return visit(uint32_t{});
+    case ElementType::kU64:
+      return visit(uint64_t{});
+    case ElementType::kS8:
+      return visit(int8_t{});
+    case ElementType::kS16:
+      return visit(int16_t{});
+    case ElementType::kS32:
+      return visit(int32_t{});
+    case ElementType::kS64:
+      return visit(int64_t{});
+    case ElementType::kF16:
+      return visit(Eigen::half{});
+    case ElementType::kBF16:
+      return visit(Eigen::bfloat16{});
+    case ElementType::kF32:
+      return visit(float{});
+    case ElementType::kF64:
+      return visit(double{});
+    case ElementType::kC64:
+      return visit(std::complex<float>{});
+    case ElementType::kC128:
+      break;
+  }
+  return visit(std::complex<double>{});
+}
+
+template <typename T>
+constexpr bool kIsComplex = Eigen::NumTraits<T>::IsComplex;
+
+}  // namespace
+
+absl::StatusOr<HostArray> HostArray::Create(Shape shape) {
+  RETURN_IF_ERROR(shape.Check());
+  try {
+    return HostArray(shape);
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError(absl::StrCat("out of host memory for ", shape, ", ", shape.bytes(), " bytes"));
+  }
+}
+
+std::complex<double> HostArray::Get(int64_t index) const {
+  if (shape_.type == ElementType::kPred) return as<uint8_t>()[index] != 0 ? 1 : 0;
+  return VisitType(shape_.type, [&]<typename T>(T) -> std::complex<double> {
+    if constexpr (kIsComplex<T>) {
+      return as<T>()[index];
+    } else {
+      return static_cast<double>(as<T>()[index]);
+    }
+  });
+}
+
+void HostArray::Set(int64_t index, std::complex<double> value) {
+  if (shape_.type == ElementType::kPred) value = value != 0.0 ? 1 : 0;
+  VisitType(shape_.type, [&]<typename T>(T) {
+    if constexpr (kIsComplex<T>) {
+      as<T>()[index] = static_cast<T>(value);
+    } else {
+      as<T>()[index] = static_cast<T>(value.real());
+    }
+  });
+}
+
+}  // namespace thunkrt

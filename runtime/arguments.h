@@ -1,0 +1,38 @@
+// Device memory for all of a program's parameters, for callers whose data is in host arrays.
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "format/host_array.h"
+#include "runtime/executor.h"
+
+namespace thunkrt {
+
+class Arguments {
+ public:
+  // The contents start as zeros. `executor` outlives the result.
+  static absl::StatusOr<Arguments> Allocate(Executor& executor);
+  Arguments(Arguments&&) = default;
+  // Waits for the executor's stream.
+  ~Arguments();
+
+  // These wait for the executor's stream. `array` must have exactly the buffer's shape.
+  absl::Status Set(std::string_view name, const HostArray& array);
+  absl::StatusOr<HostArray> Get(std::string_view name) const;
+
+  // For Executor::Run().
+  absl::Span<const Binding> bindings() const { return bindings_; }
+
+ private:
+  explicit Arguments(Executor& executor) : executor_(executor) {}
+  absl::StatusOr<int> IndexOf(std::string_view name) const;
+
+  Executor& executor_;
+  std::vector<Memory> memory_;
+  std::vector<Binding> bindings_;
+};
+
+}  // namespace thunkrt

@@ -1,0 +1,47 @@
+// A program on one device: its kernels compiled and loaded, its constants in device memory.
+// Immutable, so any number of executors on any threads may share it.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "device/device.h"
+#include "runtime/program.h"
+
+namespace thunkrt {
+
+// Hears how far a load has come. `stage` is "compiling" or "planning". Calls never overlap, but may come from any
+// thread.
+using Progress = std::function<void(std::string_view stage, int64_t done, int64_t total)>;
+
+class Executable {
+ public:
+  // Compiles modules in parallel, and refuses kernels whose arguments or launch dimensions do not suit.
+  static absl::StatusOr<std::shared_ptr<const Executable>> Load(std::shared_ptr<const Program> program,
+                                                                std::shared_ptr<Device> device,
+                                                                const Progress& progress = {});
+
+  const Program& program() const { return *program_; }
+  Device& device() const { return *device_; }
+  const LoadedKernels& kernels() const { return kernels_; }
+  // The slot and address of each constant.
+  const std::vector<std::pair<int32_t, void*>>& constants() const { return constants_; }
+
+ private:
+  Executable() = default;
+  absl::Status LoadKernels(const Progress& progress);
+  absl::Status UploadConstants();
+
+  std::shared_ptr<const Program> program_;
+  std::shared_ptr<Device> device_;
+  LoadedKernels kernels_;
+  std::vector<std::pair<int32_t, void*>> constants_;
+  std::vector<Memory> constant_memory_;
+};
+
+}  // namespace thunkrt

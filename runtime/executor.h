@@ -1,0 +1,75 @@
+// Runs an executable on one stream. It owns what changes: the arena, library plans and recordings.
+//
+// One thread at a time may use an executor, except for Cancel(). Its runs follow one another. Dropping it waits for
+// those in flight.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "runtime/executable.h"
+#include "runtime/options.h"
+
+namespace thunkrt {
+
+// The caller's memory for one of Program::parameters().
+struct Binding {
+  void* data = nullptr;
+  // At least the buffer's size.
+  int64_t bytes = 0;
+
+  bool operator==(const Binding&) const = default;
+};
+
+// What an executor has done since it was made.
+struct Counters {
+  int64_t graph_launches = 0;
+  // Kernels, copies, fills and library calls that were enqueued by themselves.
+  int64_t direct_commands = 0;
+  // Waits of the host for the device in mid-run: predicates and feeds.
+  int64_t host_round_trips = 0;
+  int64_t recordings = 0;
+};
+
+class Executor {
+ public:
+  // Plans the library thunks and lays out the arena. Nothing of the program runs.
+  static absl::StatusOr<std::unique_ptr<Executor>> Create(std::shared_ptr<const Executable> executable,
+                                                          ExecutorOptions options = {});
+  ~Executor();
+
+  // Starts a run after the stream's earlier work. A fully recorded program returns at once, and with unchanged
+  // addresses allocates nothing; otherwise this returns when the last of the work is enqueued. The buffers must stay
+  // until the run has ended. Inputs may overlap one another; outputs and in-out buffers may overlap nothing.
+  //
+  // A refused binding leaves everything as it was. After any other error, nothing is in flight.
+  absl::Status Run(absl::Span<const Binding> bindings, const RunOptions& options = {});
+  // Waits for the runs started so far. Cancelled and DeadlineExceeded mean that they were stopped: outputs and in-out
+  // buffers are then unspecified, and the executor can run again.
+  absl::Status Wait();
+  // Stops the runs that were started and not yet waited for, at the next trip of a loop or wait of a feed. It may be
+  // called from any thread, and from a signal handler.
+  void Cancel();
+
+  const Executable& executable() const;
+  Stream& stream() const;
+  const Counters& counters() const;
+  // Temporaries and scratch.
+  int64_t arena_bytes() const;
+  // In graph mode: each thunk that could not be recorded, and why. If there is none, a run is one launch.
+  const std::vector<std::string>& host_driven() const;
+  // The kernels of one of the program's thunks, not counting nested thunks. For a library thunk they are found by
+  // recording it on scratch memory.
+  absl::StatusOr<std::vector<KernelLaunch>> Launches(const Thunk& thunk);
+
+ private:
+  struct State;
+  explicit Executor(std::unique_ptr<State> state);
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace thunkrt

@@ -1,0 +1,52 @@
+// What the caller decides about an executor, and about each of its runs.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "device/library_options.h"
+#include "device/stream.h"
+#include "runtime/executable.h"
+#include "thunks/feed_queue.h"
+#include "thunks/functions.h"
+
+namespace thunkrt {
+
+// Both give the same results.
+enum class Mode : uint8_t {
+  // One launch per run, with loops and branches on the device. What cannot be recorded is driven from the host.
+  kGraph,
+  // Thunk by thunk; the host reads the predicates.
+  kStream,
+};
+
+struct ExecutorOptions {
+  Mode mode = Mode::kGraph;
+  // A stream of the executable's device. A new one if null.
+  std::shared_ptr<Stream> stream;
+  // Gives the arena: device memory aligned to kMaxAlignment. The stream's own allocator if empty.
+  std::function<absl::StatusOr<Memory>(int64_t bytes)> allocator;
+  FunctionRegistry functions;
+  LibraryOptions libraries;
+  Progress progress;
+
+  // What graph mode does for speed. None changes a result.
+  bool overlap = true;
+  bool unroll = true;
+  bool dependent_launch = true;
+  // The smallest arena, even where sharing memory stops thunks from overlapping. Also chosen when memory is short.
+  bool compact_arena = false;
+};
+
+struct RunOptions {
+  // Stops the run with DeadlineExceeded if it has not ended this many seconds after Run() was called.
+  std::optional<double> timeout_seconds;
+  // A queue for each of Program::feeds(), by name. They are used only during Run().
+  std::map<std::string, FeedQueue*> feeds;
+};
+
+}  // namespace thunkrt

@@ -1,0 +1,53 @@
+// A program that has passed the verifier. Immutable, of no device, and usable from any thread.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "format/program_file.h"
+#include "thunks/scope.h"
+#include "thunks/thunk.h"
+
+namespace thunkrt {
+
+// A host queue that Infeed or Outfeed thunks name.
+struct Feed {
+  std::string name;
+  // Of each array in it.
+  Shape shape;
+  bool is_infeed = false;
+};
+
+class Program {
+ public:
+  // An error names the file, the line or thunk path, and the cause.
+  static absl::StatusOr<std::shared_ptr<const Program>> Create(const ProgramFile& file);
+  static absl::StatusOr<std::shared_ptr<const Program>> Read(const std::filesystem::path& path);
+  static absl::StatusOr<std::shared_ptr<const Program>> FromText(std::string_view text);
+
+  // Its `name` field, which may be empty.
+  const std::string& name() const { return name_; }
+  const Scope& scope() const { return scope_; }
+  const ThunkList& thunks() const { return thunks_; }
+  // The inputs, outputs and in-out buffers as declared: what the caller binds, in that order.
+  const std::vector<const Buffer*>& parameters() const { return parameters_; }
+  const std::vector<Feed>& feeds() const { return feeds_; }
+  // "power.txtpb:5: module "power"", for each of scope().modules().
+  const std::string& module_where(int index) const { return module_wheres_[index]; }
+
+ private:
+  Program() = default;
+
+  std::string name_;
+  Scope scope_;
+  ThunkList thunks_;
+  std::vector<const Buffer*> parameters_;
+  std::vector<Feed> feeds_;
+  std::vector<std::string> module_wheres_;
+};
+
+}  // namespace thunkrt

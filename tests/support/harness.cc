@@ -1,0 +1,65 @@
+#include "tests/support/harness.h"
+
+#include <mutex>
+
+#include "device/registry.h"
+#include "format/literal.h"
+
+namespace thunkrt::testing {
+
+HostArray Literal(std::string_view type, std::string_view text) {
+  return Must(ParseLiteral(text, Must(Shape::Parse(type))));
+}
+
+absl::StatusOr<std::shared_ptr<Device>> SharedDevice(const std::string& id) {
+  static std::mutex mutex;
+  // Never destroyed: the driver may be gone by then.
+  static auto& devices = *new std::map<std::string, absl::StatusOr<std::shared_ptr<Device>>>;
+  const std::lock_guard lock(mutex);
+  if (!devices.contains(id)) devices[id] = OpenDevice(id, {.replay_seed = 7, .check_order = true});
+  return devices[id];
+}
+
+void PrintTo(const Target& target, std::ostream* out) {
+  *out << target.device << (target.mode == Mode::kGraph ? "_graph" : "_stream");
+}
+
+absl::StatusOr<std::unique_ptr<Executor>> ProgramTest::Load(std::shared_ptr<const Program> program,
+                                                            ExecutorOptions options) const {
+  ASSIGN_OR_RETURN(auto executable, Executable::Load(std::move(program), device()));
+  options.mode = GetParam().mode;
+  return Executor::Create(std::move(executable), std::move(options));
+}
+
+absl::StatusOr<std::unique_ptr<Executor>> ProgramTest::Load(std::string_view text, ExecutorOptions options) const {
+  ASSIGN_OR_RETURN(auto program, Program::FromText(absl::StrCat(text, "\nversion: 1")));
+  return Load(std::move(program), std::move(options));
+}
+
+absl::StatusOr<Arrays> ProgramTest::Run(std::string_view text, const Arrays& inputs, ExecutorOptions options) const {
+  ASSIGN_OR_RETURN(const auto executor, Load(text, std::move(options)));
+  return RunOnce(*executor, inputs);
+}
+
+absl::StatusOr<Arrays> RunOnce(Executor& executor, const Arrays& inputs, const RunOptions& options) {
+  ASSIGN_OR_RETURN(Arguments arguments, Arguments::Allocate(executor));
+  const std::vector<const Buffer*>& parameters = executor.executable().program().parameters();
+  for (const Buffer* buffer : parameters) {
+    if (buffer->role != Role::kOutput) continue;
+    HostArray poison(buffer->shape);
+    std::ranges::fill(poison.as<uint8_t>(), 0xFF);
+    RETURN_IF_ERROR(arguments.Set(buffer->name, poison));
+  }
+  for (const auto& [name, array] : inputs) RETURN_IF_ERROR(arguments.Set(name, array));
+  RETURN_IF_ERROR(executor.Run(arguments.bindings(), options));
+  RETURN_IF_ERROR(executor.Wait());
+  Arrays results;
+  for (const Buffer* buffer : parameters) {
+    if (buffer->role == Role::kInput) continue;
+    ASSIGN_OR_RETURN(HostArray array, arguments.Get(buffer->name));
+    results.emplace(buffer->name, std::move(array));
+  }
+  return results;
+}
+
+}  // namespace thunkrt::testing

@@ -1,0 +1,78 @@
+// One checked step of a program.
+//
+// A thunk is immutable and belongs to no device. Each kind is written once: it lowers itself to commands, and the
+// runtime either runs those one by one or records them.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "device/command.h"
+#include "thunks/scope.h"
+
+namespace thunkrt {
+namespace proto {
+class Thunk;
+}
+
+class Device;
+class Lowering;
+class Thunk;
+using ThunkList = std::vector<std::unique_ptr<const Thunk>>;
+
+// A program's kernels on one device: for each module, those of its `code.kernels`.
+using LoadedKernels = std::vector<std::vector<std::shared_ptr<const Kernel>>>;
+
+class Thunk {
+ public:
+  // Thunks nested in this one, under the name of their field: "body", "branches[1].body".
+  struct Children {
+    std::string field;
+    ThunkList thunks;
+  };
+
+  virtual ~Thunk() = default;
+
+  // One line for people, without the kind: "y = a x".
+  virtual std::string Describe() const = 0;
+  // Refuses what this device cannot run.
+  virtual absl::Status CheckOn(const Device&, const LoadedKernels&) const { return absl::OkStatus(); }
+  // Makes any plans and adds this thunk's commands; none if it has nothing to do. Nothing of the program runs.
+  virtual absl::Status Lower(Lowering& lowering) const = 0;
+
+  // "kernel", "gemm", ...: its field in proto::Thunk.
+  std::string_view kind() const { return kind_; }
+  // May be empty.
+  const std::string& name() const { return name_; }
+  // "power.txtpb:14: thunks[1].body[0] (gemm)"
+  const std::string& where() const { return where_; }
+  // Not including those of its children.
+  const std::vector<Use>& uses() const { return uses_; }
+  const std::vector<Children>& children() const { return children_; }
+
+ protected:
+  explicit Thunk(std::vector<Use> uses, std::vector<Children> children = {})
+      : uses_(std::move(uses)), children_(std::move(children)) {}
+
+ private:
+  friend class ThunkChecker;
+  std::string_view kind_;
+  std::string name_;
+  std::string where_;
+  std::vector<Use> uses_;
+  std::vector<Children> children_;
+};
+
+// What each kind's file offers, as a row of the table in checker.cc. `children` are already checked. An error gives
+// only the cause; the checker says where.
+using ThunkOrError = absl::StatusOr<std::unique_ptr<Thunk>>;
+using MakeThunk = ThunkOrError(const proto::Thunk& thunk, Scope& scope, std::vector<Thunk::Children> children);
+
+// Calls `visit` on each thunk and on those nested in it, parents first, until one fails.
+absl::Status ForEachThunk(const ThunkList& thunks, const std::function<absl::Status(const Thunk&)>& visit);
+
+}  // namespace thunkrt

@@ -1,0 +1,10 @@
+# tools/lint.sh creates this environment on first use.
+channels:
+  - conda-forge
+dependencies:
+  - buildifier=8
+  - clang-format=22.1
+  - clang-tools=22.1
+  - mypy
+  - python=3.12
+  - ruff
