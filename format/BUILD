@@ -24,3 +24,68 @@ cc_library(
         "@deps//:eigen",
     ],
 )
+
+cc_library(
+    name = "element",
+    srcs = ["element.cc"],
+    hdrs = ["element.h"],
+    deps = [":array"],
+)
+
+cc_library(
+    name = "literal",
+    srcs = ["literal.cc"],
+    hdrs = ["literal.h"],
+    deps = [":element"],
+)
+
+cc_library(
+    name = "convert",
+    srcs = ["convert.cc"],
+    hdrs = ["convert.h"],
+    deps = [":element"],
+)
+
+cc_library(
+    name = "compare",
+    srcs = ["compare.cc"],
+    hdrs = ["compare.h"],
+    deps = [":element"],
+)
+
+cc_library(
+    name = "npy",
+    srcs = ["npy.cc"],
+    hdrs = ["npy.h"],
+    deps = [":array"],
+)
+
+cc_library(
+    name = "npz",
+    srcs = ["npz.cc"],
+    hdrs = ["npz.h"],
+    deps = [
+        ":npy",
+        "@deps//:miniz",
+    ],
+)
+
+cc_library(
+    name = "program_file",
+    srcs = [
+        "inline_files.cc",
+        "program_file.cc",
+        "program_forms.h",
+        "read_binary.cc",
+        "read_text.cc",
+        "schema.cc",
+        "schema.h",
+        "write_text.cc",
+    ],
+    hdrs = ["program_file.h"],
+    deps = [
+        ":convert",
+        ":npy",
+        ":program_proto",
+    ],
+)

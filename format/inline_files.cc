@@ -1,0 +1,71 @@
+#include "absl/strings/escaping.h"
+#include "absl/strings/strip.h"
+#include "base/file.h"
+#include "base/status.h"
+#include "format/convert.h"
+#include "format/npy.h"
+#include "format/program.pb.h"
+#include "format/program_forms.h"
+
+namespace thunkrt {
+namespace {
+
+namespace fs = std::filesystem;
+
+absl::Status InlineConstant(const fs::path& folder, proto::Buffer& buffer) {
+  if (buffer.role() != proto::Buffer::CONSTANT) return Invalid("only a CONSTANT has a file");
+  ASSIGN_OR_RETURN(const Shape shape, Shape::Parse(buffer.type()));
+  const fs::path path = folder / buffer.file();
+  ASSIGN_OR_RETURN(HostArray array, ReadNpy(path, [&](const Shape& given) { return CheckDimensions(given, shape); }));
+  ASSIGN_OR_RETURN(array, At(path.string(), ConvertArray(std::move(array), shape.type)));
+  buffer.set_data(array.bytes());
+  return absl::OkStatus();
+}
+
+absl::Status InlineModuleFile(const fs::path& folder, const std::string& name, proto::Module& module) {
+  const fs::path extension = fs::path(name).extension();
+  const bool is_header = extension == ".cuh" || extension == ".h";
+  if (!is_header && extension != ".cu" && extension != ".ptx" && extension != ".cubin") {
+    return Invalid("file \"", name, "\" must end in .cu, .cuh, .h, .ptx or .cubin");
+  }
+  ASSIGN_OR_RETURN(const std::string contents, ReadFile(folder / name));
+  if (extension == ".cubin") {
+    module.add_cubins(contents);
+    return absl::OkStatus();
+  }
+  if (contents.find('\0') != std::string::npos) return Invalid(name, " is not UTF-8 text; save it as that");
+  const std::string_view text = absl::StripPrefix(contents, kByteOrderMark);
+  if (is_header) {
+    proto::Module::Header& header = *module.add_headers();
+    header.set_name(name);
+    header.set_source(text);
+  } else if (extension == ".ptx") {
+    if (!module.ptx().empty()) return Invalid("file \"", name, "\" is a second PTX; give it a module of its own");
+    module.set_ptx(text);
+  } else {
+    // The directive makes the compiler's messages name the file.
+    absl::StrAppend(module.mutable_source(), module.source().empty() ? "" : "\n", "#line 1 \"",
+                    absl::Utf8SafeCEscape(name), "\"\n", text);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status InlineFiles(const fs::path& folder, proto::Program& program, const ProgramFile& file) {
+  for (proto::Buffer& buffer : *program.mutable_buffers()) {
+    if (!buffer.has_file()) continue;
+    RETURN_IF_ERROR(
+        At(absl::StrCat(file.Where(&buffer), ": buffer \"", buffer.name(), "\""), InlineConstant(folder, buffer)));
+  }
+  for (proto::Module& module : *program.mutable_modules()) {
+    for (const std::string& name : module.file()) {
+      RETURN_IF_ERROR(At(absl::StrCat(file.Where(&module), ": module \"", module.name(), "\""),
+                         InlineModuleFile(folder, name, module)));
+    }
+    module.clear_file();
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace thunkrt

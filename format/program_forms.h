@@ -1,0 +1,24 @@
+// The pieces behind program_file.h. Each reader fills `program`, which is `file.program`; its errors say where.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "format/program_file.h"
+
+namespace thunkrt {
+
+// Also fills `file.lines`.
+absl::Status ReadText(std::string_view text, proto::Program& program, ProgramFile& file);
+absl::Status ReadBinary(std::string_view bytes, proto::Program& program, const ProgramFile& file);
+// Replaces each `file` field by the contents of that file in `folder`.
+absl::Status InlineFiles(const std::filesystem::path& folder, proto::Program& program, const ProgramFile& file);
+
+// A message is one line where it fits, and source code keeps its lines.
+std::string WriteText(const proto::Program& program);
+
+inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
+}  // namespace thunkrt

@@ -1,0 +1,166 @@
+// Protobuf parses the text. What it does not tell (the line of each message in a list, where an error's token is, and
+// the version of a file that it cannot parse) comes from a second pass with its tokenizer.
+#include <climits>
+#include <vector>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
+#include "base/status.h"
+#include "format/program.pb.h"
+#include "format/program_forms.h"
+#include "format/schema.h"
+#include "google/protobuf/io/tokenizer.h"
+#include "google/protobuf/io/zero_copy_stream_impl_lite.h"
+#include "google/protobuf/text_format.h"
+
+namespace thunkrt {
+namespace {
+
+using google::protobuf::Descriptor;
+using google::protobuf::FieldDescriptor;
+using google::protobuf::Message;
+using google::protobuf::io::Tokenizer;
+
+// Lines and columns count from 0.
+struct FirstError : google::protobuf::io::ErrorCollector {
+  void RecordError(int at_line, int at_column, std::string_view text) override {
+    if (!message.empty()) return;
+    line = at_line;
+    column = at_column;
+    message = absl::StripSuffix(text, ".");
+  }
+
+  int line = 0;
+  int column = 0;
+  std::string message;
+};
+
+class Tokens {
+ public:
+  explicit Tokens(std::string_view text) : input_(text.data(), static_cast<int>(text.size())) {
+    tokenizer_.set_comment_style(Tokenizer::SH_COMMENT_STYLE);
+    tokenizer_.set_allow_f_after_float(true);
+  }
+
+  bool Next() { return tokenizer_.Next(); }
+  const Tokenizer::Token& current() const { return tokenizer_.current(); }
+  const Tokenizer::Token& previous() const { return tokenizer_.previous(); }
+  bool is_name() const { return current().type == Tokenizer::TYPE_IDENTIFIER; }
+  bool opens() const { return current().text == "{" || current().text == "<"; }
+  bool closes() const { return current().text == "}" || current().text == ">"; }
+
+ private:
+  google::protobuf::io::ArrayInputStream input_;
+  FirstError ignored_;
+  mutable Tokenizer tokenizer_{&input_, &ignored_};
+};
+
+// `text` is what `file.program` was parsed from.
+void RecordLines(std::string_view text, ProgramFile& file) {
+  struct Frame {
+    const Message* message;
+    absl::flat_hash_map<const FieldDescriptor*, int> seen;
+    // A message belongs to the last name before it, also in a list.
+    std::string name;
+  };
+  std::vector<Frame> stack = {{file.program.get()}};
+  int line = 0;
+  for (Tokens tokens(text); tokens.Next();) {
+    Frame& frame = stack.back();
+    if (tokens.is_name()) {
+      frame.name = tokens.current().text;
+      line = tokens.current().line;
+    } else if (tokens.closes()) {
+      stack.pop_back();
+    } else if (tokens.opens()) {
+      if (tokens.previous().text == "[" || tokens.previous().text == ",") line = tokens.current().line;
+      const Message& parent = *frame.message;
+      const FieldDescriptor* field = parent.GetDescriptor()->FindFieldByName(frame.name);
+      const Message& child = field->is_repeated()
+                                 ? parent.GetReflection()->GetRepeatedMessage(parent, field, frame.seen[field]++)
+                                 : parent.GetReflection()->GetMessage(parent, field);
+      const Descriptor* type = child.GetDescriptor();
+      if (type == proto::Thunk::descriptor() || type == proto::Buffer::descriptor() ||
+          type == proto::Module::descriptor()) {
+        file.lines[&child] = line + 1;
+      }
+      stack.push_back({&child});
+    }
+  }
+}
+
+uint64_t FindVersion(std::string_view text) {
+  int64_t depth = 0;
+  for (Tokens tokens(text); tokens.Next();) {
+    depth += static_cast<int>(tokens.opens()) - static_cast<int>(tokens.closes());
+    if (depth != 0 || tokens.current().text != ":" || tokens.previous().text != "version") continue;
+    if (uint64_t version = 0; tokens.Next() && absl::SimpleAtoi(tokens.current().text, &version)) return version;
+  }
+  return 0;
+}
+
+// Protobuf reports an unknown name at the token after it, and does not say what is known.
+void Explain(std::string_view text, FirstError& error) {
+  std::vector<const Descriptor*> stack = {proto::Program::descriptor()};
+  const FieldDescriptor* field = nullptr;
+  std::vector<const FieldDescriptor*> parents;
+  Tokens tokens(text);
+  while (tokens.Next()) {
+    const Tokenizer::Token& token = tokens.current();
+    if (std::pair(token.line, token.column) >= std::pair(error.line, error.column)) return;
+    if (tokens.opens()) {
+      if (field == nullptr || field->message_type() == nullptr) return;
+      stack.push_back(field->message_type());
+      parents.push_back(field);
+    } else if (tokens.closes()) {
+      if (parents.empty()) return;
+      field = parents.back();
+      parents.pop_back();
+      stack.pop_back();
+    } else if (tokens.is_name()) {
+      const bool is_value = tokens.previous().text == ":" || tokens.previous().text == "-";
+      std::string message;
+      if (!is_value) {
+        field = stack.back()->FindFieldByName(token.text);
+        if (field != nullptr) continue;
+        message = absl::StrCat("unknown ", stack.back() == proto::Thunk::descriptor() ? "thunk kind" : "field", " \"",
+                               token.text, "\"; ", Supported(*stack.back()));
+      } else if (field != nullptr && field->enum_type() && !field->enum_type()->FindValueByName(token.text)) {
+        message =
+            absl::StrCat("unknown value ", token.text, " for ", field->name(), "; ", Supported(*field->enum_type()));
+      } else {
+        continue;
+      }
+      error.message.clear();
+      error.RecordError(token.line, token.column, message);
+      if (!tokens.Next()) error.message += "; the text ends here, so the file may be cut off";
+      return;
+    }
+  }
+  error.message += "; the text ends here, so the file may be cut off or lack a \"}\"";
+}
+
+}  // namespace
+
+absl::Status ReadText(std::string_view text, proto::Program& program, ProgramFile& file) {
+  if (text.size() > INT_MAX) return absl::ResourceExhaustedError(file.name + ": a program's text is limited to 2 GiB");
+  absl::ConsumePrefix(&text, kByteOrderMark);
+  FirstError error;
+  google::protobuf::TextFormat::Parser parser;
+  parser.RecordErrorsTo(&error);
+  parser.SetRecursionLimit(kMaxMessageDepth);
+  if (parser.ParseFromString(text, &program)) {
+    RecordLines(text, file);
+    return absl::OkStatus();
+  }
+  if (text.find('\0') != std::string_view::npos) {
+    return Invalid(file.name, ": this is not UTF-8 text; save it as that, or name a binary program *.binpb");
+  }
+  if (const uint64_t version = FindVersion(text); version != 0) RETURN_IF_ERROR(At(file.name, CheckVersion(version)));
+  const auto where = [&] { return absl::StrCat(file.name, ":", error.line + 1, ":", error.column + 1); };
+  if (!CheckNesting(file).ok()) return At(where(), TooDeep());
+  Explain(text, error);
+  return Invalid(where(), ": ", error.message);
+}
+
+}  // namespace thunkrt
