@@ -1,0 +1,15 @@
+// Gemm, Fft and Convolution on a GPU, through cuBLASLt, cuFFT and cuDNN. Each is opened when a thunk first needs it.
+#pragma once
+
+#include <memory>
+
+#include "device/cuda/driver.h"
+#include "device/library/libraries.h"
+
+namespace thunkrt::cuda {
+
+// `stream` outlives the result. Handles in `options` are borrowed, and left as they were found.
+std::unique_ptr<Libraries> MakeCudaLibraries(Stream& stream, std::shared_ptr<const Context> context,
+                                             const StreamOptions& options);
+
+}  // namespace thunkrt::cuda

@@ -1,0 +1,16 @@
+cc_library(
+    name = "library",
+    srcs = glob(
+        [
+            "*.cc",
+            "*.h",
+        ],
+        exclude = ["host_libraries.h"],
+    ),
+    hdrs = ["host_libraries.h"],
+    visibility = ["//device/host:__pkg__"],
+    deps = [
+        "//device/library",
+        "@deps//:eigen",
+    ],
+)

@@ -1,0 +1,204 @@
+#include "device/library/planner.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "absl/time/clock.h"
+#include "base/status.h"
+#include "device/device.h"
+#include "device/library/trial.h"
+
+namespace thunkrt {
+namespace {
+
+using SharedRecipe = std::shared_ptr<const Recipe>;
+
+// Builds a candidate, and makes sure that it can be recorded.
+absl::StatusOr<SharedRecipe> Make(Stream& stream, const Search& search, Contest::Build build) {
+  auto recipe = std::make_shared<Recipe>(search.operands.size());
+  RETURN_IF_ERROR(build(*recipe));
+  for (const Command& command : recipe->commands()) {
+    if (!command.get<Command::Call>()) continue;
+    // Having no room for a second set of operands says nothing against the candidate.
+    const absl::Status rehearsed = stream.Rehearse(command).status();
+    if (!absl::IsResourceExhausted(rehearsed)) RETURN_IF_ERROR(rehearsed);
+  }
+  return recipe;
+}
+
+// Takes the first usable candidate, or only the one that is `wanted`.
+class FirstUsable final : public Contest {
+ public:
+  FirstUsable(Stream& stream, const Search& search, std::optional<std::string> wanted = std::nullopt)
+      : stream_(stream), search_(search), wanted_(std::move(wanted)) {}
+
+  void Offer(const std::string& name, Build build) override {
+    if (open() && wanted_.value_or(name) == name) choice_ = Make(stream_, search_, build);
+  }
+  void Decline(const absl::Status& reason) override {
+    if (open()) choice_ = reason;
+  }
+  bool open() const override { return !choice_.ok(); }
+  bool empty() const override { return !choice_.ok(); }
+
+  absl::StatusOr<SharedRecipe> Choose() {
+    search_.offer(StandIns(search_.operands), *this);
+    if (choice_.ok()) return choice_;
+    const std::string what = absl::StrCat(search_.library, " cannot run this ", search_.problem);
+    if (absl::IsResourceExhausted(choice_.status())) return At(what, choice_.status());
+    return absl::UnimplementedError(absl::StrCat(what, ": ", choice_.status().message()));
+  }
+
+ private:
+  Stream& stream_;
+  const Search& search_;
+  const std::optional<std::string> wanted_;
+  absl::StatusOr<SharedRecipe> choice_ = absl::UnimplementedError("it offers no algorithm that the options allow");
+};
+
+// How far two right answers may differ, in units of a typical element.
+double Tolerance(const Search& search) {
+  const size_t result = std::ranges::find_if(search.operands, &Operand::writes) - search.operands.begin();
+  switch (RealType(search.types[result])) {
+    case ElementType::kBF16:
+      return 0.1;
+    case ElementType::kF16:
+      return 0.02;
+    case ElementType::kF32:
+      return search.allow_tf32 ? 0.02 : 1e-3;
+    case ElementType::kF64:
+      return 1e-9;
+    default:
+      return 0;
+  }
+}
+
+class Tuner final : public Contest {
+ public:
+  struct Entry {
+    std::string name;
+    SharedRecipe recipe;
+    Fingerprint result;
+    double seconds = 0;
+  };
+
+  Tuner(Stream& stream, const Search& search, Trial& trial, double budget_seconds)
+      : stream_(stream), search_(search), trial_(trial), budget_(absl::Seconds(budget_seconds)) {}
+
+  void Offer(const std::string& name, Build build) override {
+    if (!open()) return;
+    absl::StatusOr<Entry> entry = Try(name, build);
+    if (!entry.ok()) return;
+    // The first candidate pays for loading the library's kernels, with or without tuning.
+    if (entries_.empty()) deadline_ = absl::Now() + budget_;
+    entries_.push_back(*std::move(entry));
+  }
+  void Decline(const absl::Status&) override {}
+  bool open() const override { return absl::Now() < deadline_; }
+  bool empty() const override { return entries_.empty(); }
+
+  // Only if not empty().
+  absl::StatusOr<Entry> Winner() {
+    DropDissenters();
+    std::ranges::stable_sort(entries_, {}, &Entry::seconds);
+    // Clocks drift as the device warms up, so those that are close are timed again, in turns.
+    const double close = entries_[0].seconds * kCloseFactor;
+    std::erase_if(entries_, [&](const Entry& entry) { return entry.seconds > close; });
+    entries_.resize(std::min(entries_.size(), kFinalists));
+    if (entries_.size() == 1) return entries_[0];
+    for (Entry& entry : entries_) entry.seconds = 0;
+    for (int round = 0; round < kFinalRounds && (round == 0 || open()); ++round) {
+      for (Entry& entry : entries_) {
+        ASSIGN_OR_RETURN(const double seconds, trial_.Seconds(*entry.recipe));
+        entry.seconds += seconds;
+      }
+    }
+    return *std::ranges::min_element(entries_, {}, &Entry::seconds);
+  }
+
+ private:
+  static constexpr double kCloseFactor = 1.2;
+  static constexpr size_t kFinalists = 4;
+  static constexpr int kFinalRounds = 4;
+
+  absl::StatusOr<Entry> Try(const std::string& name, Build build) {
+    Entry entry{.name = name};
+    ASSIGN_OR_RETURN(entry.recipe, Make(stream_, search_, build));
+    ASSIGN_OR_RETURN(entry.result, trial_.Result(*entry.recipe));
+    ASSIGN_OR_RETURN(entry.seconds, trial_.Seconds(*entry.recipe));
+    return entry;
+  }
+
+  // Keeps those that agree with the answer that most agree with. A tie goes to the library's own preference.
+  void DropDissenters() {
+    const double tolerance = Tolerance(search_);
+    std::vector<const Entry*> majority;
+    for (const Entry& entry : entries_) {
+      std::vector<const Entry*> party;
+      for (const Entry& other : entries_) {
+        if (&other == &entry || entry.result.Agrees(other.result, tolerance)) party.push_back(&other);
+      }
+      if (party.size() > majority.size()) majority = std::move(party);
+      if (majority.size() == entries_.size()) return;
+    }
+    std::vector<Entry> kept;
+    kept.reserve(majority.size());
+    for (const Entry* entry : majority) kept.push_back(*entry);
+    entries_ = std::move(kept);
+  }
+
+  Stream& stream_;
+  const Search& search_;
+  Trial& trial_;
+  const absl::Duration budget_;
+  absl::Time deadline_ = absl::InfiniteFuture();
+  std::vector<Entry> entries_;
+};
+
+absl::StatusOr<SharedRecipe> Tune(Stream& stream, const Search& search, const std::string& key, double budget_seconds) {
+  const Device& device = stream.device();
+  const std::string processors = absl::StrCat(device.description().limits.multiprocessors);
+  const std::string_view cache_key[] = {"tuned algorithm 1", device.description().model, processors, key};
+  if (std::optional<std::string> name = device.cache().Find(cache_key)) {
+    if (auto recipe = FirstUsable(stream, search, std::move(name)).Choose(); recipe.ok()) return recipe;
+  }
+
+  // Where there is no memory to try anything, the heuristic stands, and a later load may do better.
+  const std::vector<Operand> stand_ins = StandIns(search.operands);
+  absl::StatusOr<Trial> trial = Trial::Create(stream, stand_ins, search.types);
+  if (absl::IsResourceExhausted(trial.status())) return FirstUsable(stream, search).Choose();
+  RETURN_IF_ERROR(trial.status());
+  Tuner tuner(stream, search, *trial, budget_seconds);
+  search.offer(stand_ins, tuner);
+  if (tuner.empty()) return FirstUsable(stream, search).Choose();
+
+  ASSIGN_OR_RETURN(const Tuner::Entry winner, tuner.Winner());
+  device.cache().Store(cache_key, winner.name);
+  return winner.recipe;
+}
+
+}  // namespace
+
+absl::Status Planner::Plan(const Search& search, const LibraryOptions& options, CommandSink& sink) {
+  // Timings differ from one load to the next, and with them would the bits.
+  const bool tune = options.tune && !options.deterministic;
+  std::string key = absl::StrCat(search.library, ": ", search.problem, tune ? " tuned" : "",
+                                 options.deterministic ? " deterministic" : "", " ", options.max_workspace_bytes);
+  for (const Operand& operand : search.operands) {
+    absl::StrAppend(&key, " ", operand.bytes, "/", operand.alignment, "/", static_cast<int>(operand.access));
+  }
+  if (recipes_.size() >= next_sweep_) {
+    absl::erase_if(recipes_, [](const auto& entry) { return entry.second.expired(); });
+    next_sweep_ = 2 * recipes_.size() + 16;
+  }
+  SharedRecipe recipe = recipes_[key].lock();
+  if (!recipe) {
+    ASSIGN_OR_RETURN(recipe,
+                     tune ? Tune(stream_, search, key, options.tune_seconds) : FirstUsable(stream_, search).Choose());
+    recipes_[key] = recipe;
+  }
+  Follow(recipe, search.operands, sink);
+  return absl::OkStatus();
+}
+
+}  // namespace thunkrt

@@ -1,0 +1,113 @@
+#include "device/library/trial.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/status.h"
+#include "device/library/helpers.h"
+
+namespace thunkrt {
+namespace {
+
+// Enough that one wrong element in many millions still stands out of the rounding errors in its sum.
+constexpr int64_t kMaxSums = 1 << 16;
+// A recording this long hides the cost of its launch.
+constexpr double kLongEnoughSeconds = 2e-3;
+constexpr double kMaxRepeats = 32;
+
+}  // namespace
+
+bool Fingerprint::Agrees(const Fingerprint& other, double tolerance) const {
+  const double squares = std::inner_product(sums.begin(), sums.end(), sums.begin(), 0.0);
+  const double limit = tolerance * std::sqrt(squares / static_cast<double>(sums.size()));
+  return std::isfinite(limit) &&
+         std::ranges::equal(sums, other.sums, [&](double a, double b) { return std::abs(a - b) <= limit; });
+}
+
+absl::StatusOr<Trial> Trial::Create(Stream& stream, std::vector<Operand> stand_ins, std::vector<ElementType> types) {
+  Trial trial(stream, std::move(stand_ins), std::move(types));
+  Recipe fill(trial.stand_ins_.size());
+  for (size_t i = 0; i < trial.stand_ins_.size(); ++i) {
+    const Operand& operand = trial.stand_ins_[i];
+    trial.memory_.emplace_back();
+    if (!IsPresent(operand)) continue;
+    ASSIGN_OR_RETURN(trial.memory_.back(), stream.Allocate(operand.bytes));
+    RETURN_IF_ERROR(Helpers(stream.device(), fill).FillNoise(trial.types_[i], operand, i));
+  }
+  std::vector<Memory> scratch;
+  ASSIGN_OR_RETURN(const std::vector<void*> slots, trial.Bind(fill, scratch));
+  RETURN_IF_ERROR(trial.Run(fill, slots));
+  return trial;
+}
+
+absl::StatusOr<std::vector<void*>> Trial::Bind(const Recipe& recipe, std::vector<Memory>& scratch) {
+  std::vector<void*> slots(kFirstBufferSlot);
+  for (const Memory& memory : memory_) slots.push_back(memory.data());
+  for (const int64_t bytes : recipe.scratch_bytes()) {
+    ASSIGN_OR_RETURN(Memory memory, stream_.Allocate(bytes));
+    slots.push_back(scratch.emplace_back(std::move(memory)).data());
+  }
+  return slots;
+}
+
+absl::Status Trial::Run(const Recipe& recipe, Slots slots) {
+  absl::Status status;
+  for (const Command& command : recipe.commands()) {
+    if (status.ok()) status = stream_.Enqueue(command, slots);
+  }
+  status.Update(stream_.Wait());
+  return status;
+}
+
+absl::StatusOr<Fingerprint> Trial::Result(const Recipe& recipe) {
+  const size_t result = std::ranges::find_if(stand_ins_, &Operand::writes) - stand_ins_.begin();
+  const Operand& out = stand_ins_[result];
+  Fingerprint fingerprint{std::vector<double>(std::min(kMaxSums, out.bytes / ByteSize(types_[result])))};
+
+  // Every recipe finds the same in the result's place, and not the answer of the one before.
+  Recipe steps(stand_ins_.size());
+  Helpers helpers(stream_.device(), steps);
+  RETURN_IF_ERROR(helpers.FillNoise(types_[result], out, result));
+  for (const int64_t bytes : recipe.scratch_bytes()) steps.Scratch(bytes);
+  for (const Command& command : recipe.commands()) steps.Add(command);
+  const Operand sums = steps.Scratch(static_cast<int64_t>(fingerprint.sums.size() * sizeof(double)));
+  RETURN_IF_ERROR(helpers.Fingerprint(types_[result], out, sums));
+
+  std::vector<Memory> scratch;
+  ASSIGN_OR_RETURN(const std::vector<void*> slots, Bind(steps, scratch));
+  RETURN_IF_ERROR(Run(steps, slots));
+  RETURN_IF_ERROR(stream_.Copy(slots[sums.slot], fingerprint.sums.data(), sums.bytes));
+  RETURN_IF_ERROR(stream_.Wait());
+  return fingerprint;
+}
+
+absl::StatusOr<double> Trial::TimeRepeated(const Recipe& recipe, Slots slots, int repeats) {
+  Recipe repeated(stand_ins_.size());
+  for (int i = 0; i < repeats; ++i) {
+    for (const Command& command : recipe.commands()) repeated.Add(command);
+  }
+  ASSIGN_OR_RETURN(const auto recording, stream_.Record(repeated.commands(), slots));
+  const auto time = [&]() -> absl::StatusOr<double> {
+    // The first launch uploads the recording, and keeps the device busy while the second is enqueued.
+    RETURN_IF_ERROR(recording->Launch(slots));
+    ASSIGN_OR_RETURN(const auto start, stream_.Mark());
+    RETURN_IF_ERROR(recording->Launch(slots));
+    ASSIGN_OR_RETURN(const auto end, stream_.Mark());
+    ASSIGN_OR_RETURN(const double seconds, end->SecondsSince(*start));
+    return seconds / repeats;
+  };
+  absl::StatusOr<double> seconds = time();
+  RETURN_IF_ERROR(stream_.Wait());
+  return seconds;
+}
+
+absl::StatusOr<double> Trial::Seconds(const Recipe& recipe) {
+  std::vector<Memory> scratch;
+  ASSIGN_OR_RETURN(const std::vector<void*> slots, Bind(recipe, scratch));
+  ASSIGN_OR_RETURN(const double once, TimeRepeated(recipe, slots, 1));
+  const int repeats = static_cast<int>(std::min(kMaxRepeats, kLongEnoughSeconds / once));
+  return repeats > 1 ? TimeRepeated(recipe, slots, repeats) : once;
+}
+
+}  // namespace thunkrt

@@ -1,0 +1,249 @@
+#include "thunks/gemm.h"
+
+#include <cmath>
+#include <limits>
+
+#include "base/math.h"
+#include "base/status.h"
+#include "device/library/libraries.h"
+#include "format/program.pb.h"
+#include "thunks/library_use.h"
+#include "thunks/lowering.h"
+
+namespace thunkrt {
+namespace {
+
+// cuBLASLt's limit on m, n and k.
+constexpr int64_t kMaxSize = std::numeric_limits<int32_t>::max();
+
+struct GemmUses {
+  Use lhs, rhs, out;
+  std::optional<Use> c, bias;
+
+  std::vector<Use> All() const {
+    std::vector<Use> all = {lhs, rhs, out};
+    if (c) all.push_back(*c);
+    if (bias) all.push_back(*bias);
+    return all;
+  }
+};
+
+// "", "2 " or "(1+2j) "
+std::string Factor(std::complex<double> x) {
+  if (x.imag() != 0) return absl::StrCat("(", x.real(), x.imag() < 0 ? "" : "+", x.imag(), "j) ");
+  return x == 1.0 ? "" : absl::StrCat(x.real(), " ");
+}
+
+class GemmThunk final : public Thunk {
+ public:
+  GemmThunk(const GemmProblem& problem, GemmUses uses) : Thunk(uses.All()), problem_(problem), uses_(std::move(uses)) {}
+
+  std::string Describe() const override {
+    std::string sum = absl::StrCat(Factor(problem_.alpha), uses_.lhs.buffer->name, problem_.transpose_lhs ? "^T " : " ",
+                                   uses_.rhs.buffer->name, problem_.transpose_rhs ? "^T" : "");
+    if (problem_.beta != 0.0)
+      absl::StrAppend(&sum, " + ", Factor(problem_.beta), uses_.c.value_or(uses_.out).buffer->name);
+    return absl::StrCat(uses_.out.buffer->name, " = ", DescribeEpilogue(sum, uses_.bias, problem_.activation));
+  }
+
+  absl::Status Lower(Lowering& lowering) const override {
+    const GemmOperands operands{.lhs = ForLibrary(uses_.lhs),
+                                .rhs = ForLibrary(uses_.rhs),
+                                .c = ForLibrary(uses_.c),
+                                .bias = ForLibrary(uses_.bias),
+                                .out = ForLibrary(uses_.out)};
+    return lowering.stream.libraries().Gemm(problem_, operands, lowering.library_options, lowering);
+  }
+
+ private:
+  GemmProblem problem_;
+  GemmUses uses_;
+};
+
+absl::Status CheckTypes(const GemmUses& uses) {
+  const ElementType type = uses.lhs.shape().type, out = uses.out.shape().type;
+  if (uses.rhs.shape().type != type) {
+    return Invalid(WithShape(uses.lhs), " but ", WithShape(uses.rhs), "; they must be of one type");
+  }
+  const bool floating = IsFloat(type) || IsComplex(type);
+  if (floating ? out != type && out != SumType(type) : type != ElementType::kS8 || out != ElementType::kS32) {
+    return Invalid(WithShape(uses.lhs), " and ", WithShape(uses.out),
+                   ", but a Gemm multiplies f16 or bf16 into the same type or f32; f32, f64, c64 or c128 into the same "
+                   "type; or s8 into s32");
+  }
+  if (uses.c && uses.c->shape().type != out) {
+    return Invalid(WithShape(*uses.c), " but ", WithShape(uses.out), "; they must be of one type");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckFactor(std::string_view name, std::complex<double> value, const Use& out) {
+  const ElementType type = out.shape().type;
+  if (value.imag() != 0 && !IsComplex(type))
+    return Invalid(name, "_imag is not 0 but ", WithShape(out), ", not complex");
+  const double x = value.real();
+  if (IsInteger(type) &&
+      !(x == std::trunc(x) && x >= std::numeric_limits<int32_t>::min() && x <= std::numeric_limits<int32_t>::max())) {
+    return Invalid(name, " is ", x, " but ", WithShape(out), ", so it must be a whole number that fits s32");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckEpilogue(const GemmProblem& problem, const Use& out) {
+  RETURN_IF_ERROR(CheckFactor("alpha", problem.alpha, out));
+  RETURN_IF_ERROR(CheckFactor("beta", problem.beta, out));
+  if ((IsComplex(problem.type) && problem.activation != Activation::kNone) ||
+      (IsInteger(problem.type) && problem.activation == Activation::kGelu)) {
+    return Invalid(WithShape(out), ", for which ", Name(problem.activation), " is not defined");
+  }
+  return absl::OkStatus();
+}
+
+// A buffer's shape, read as [batch..., rows, columns].
+struct Matrices {
+  std::vector<int64_t> batch;
+  // After any transpose.
+  int64_t rows = 0;
+  int64_t columns = 0;
+  MatrixStrides strides;
+};
+
+absl::StatusOr<Matrices> AsMatrices(const Use& use, bool transposed, const Use& out) {
+  const std::vector<int64_t>& dims = use.shape().dims;
+  if (dims.size() < 2) {
+    return Invalid(WithShape(use), " but a matrix has two dimensions or more; declare it so, or give `sizes`");
+  }
+  Matrices matrices{.batch = {dims.begin(), dims.end() - 2}, .rows = dims.end()[-2], .columns = dims.back()};
+  if (!matrices.batch.empty() &&
+      !std::equal(matrices.batch.begin(), matrices.batch.end(), out.shape().dims.begin(), out.shape().dims.end() - 2)) {
+    return Invalid(WithShape(use), " but ", WithShape(out), "; it must have the same batch dimensions, or none");
+  }
+  matrices.strides = {matrices.columns, matrices.batch.empty() ? 0 : matrices.rows * matrices.columns};
+  if (transposed) std::swap(matrices.rows, matrices.columns);
+  return matrices;
+}
+
+absl::Status SizeFromShapes(const proto::Gemm& gemm, const GemmUses& uses, GemmProblem& problem) {
+  if (gemm.has_lhs_strides() || gemm.has_rhs_strides() || gemm.has_out_strides() || gemm.has_c_strides()) {
+    return Invalid("strides are given without `sizes`, so the buffers' shapes would decide; add sizes { m n k }");
+  }
+  ASSIGN_OR_RETURN(const Matrices out, AsMatrices(uses.out, false, uses.out));
+  ASSIGN_OR_RETURN(const Matrices lhs, AsMatrices(uses.lhs, problem.transpose_lhs, uses.out));
+  ASSIGN_OR_RETURN(const Matrices rhs, AsMatrices(uses.rhs, problem.transpose_rhs, uses.out));
+  if (lhs.columns != rhs.rows) {
+    return Invalid(WithShape(uses.lhs), problem.transpose_lhs ? ", transposed," : "", " but ", uses.rhs, " has ",
+                   rhs.rows, " rows", problem.transpose_rhs ? " once transposed" : "");
+  }
+  if (out.rows != lhs.rows || out.columns != rhs.columns) {
+    return Invalid(WithShape(uses.out), " but the product of ", uses.lhs, " and ", uses.rhs, " has ", lhs.rows,
+                   " rows and ", rhs.columns, " columns");
+  }
+  ASSIGN_OR_RETURN(const Matrices c, AsMatrices(uses.c.value_or(uses.out), false, uses.out));
+  if (c.rows != out.rows || c.columns != out.columns) {
+    return Invalid(WithShape(uses.c.value_or(uses.out)), " but ", WithShape(uses.out));
+  }
+  problem.m = out.rows;
+  problem.n = out.columns;
+  problem.k = lhs.columns;
+  for (const int64_t dim : out.batch) problem.batch *= dim;
+  problem.lhs = lhs.strides;
+  problem.rhs = rhs.strides;
+  problem.c = c.strides;
+  problem.out = out.strides;
+  return absl::OkStatus();
+}
+
+// From the first element of `count` runs of `length` that start `stride` apart, to past their last.
+int64_t Span(int64_t count, int64_t stride, int64_t length) {
+  return count == 0 || length == 0 ? 0 : SaturatingAdd(SaturatingMul(count - 1, stride), length);
+}
+
+absl::StatusOr<MatrixStrides> CheckStrides(const proto::Gemm::Strides& given, const Use& use, int64_t batch,
+                                           int64_t rows, int64_t columns, bool transposed = false) {
+  if (transposed) std::swap(rows, columns);
+  MatrixStrides strides{.row = given.has_row() ? given.row() : columns};
+  if (strides.row < columns) {
+    return Invalid(use.field, "_strides.row is ", strides.row, " but a stored row of ", use, " has ", columns,
+                   " elements");
+  }
+  strides.batch = given.has_batch() ? given.batch() : SaturatingMul(rows, strides.row);
+  if (strides.batch < 0) return Invalid(use.field, "_strides.batch is ", strides.batch, " but must not be negative");
+  const int64_t needed = Span(batch, strides.batch, Span(rows, strides.row, columns));
+  if (needed > use.shape().elements()) {
+    return Invalid(WithShape(use), " but ", batch, " x ", rows, " x ", columns, " elements with row stride ",
+                   strides.row, " and batch stride ", strides.batch, " need ", needed);
+  }
+  // A stride that is never taken may be anything, so it is replaced by one that is safe to compute with.
+  if (needed == 0) return MatrixStrides{columns, 0};
+  return MatrixStrides{rows == 1 ? columns : strides.row, batch == 1 ? 0 : strides.batch};
+}
+
+absl::Status SizeFromStrides(const proto::Gemm& gemm, const GemmUses& uses, GemmProblem& problem) {
+  const int64_t m = problem.m = gemm.sizes().m(), n = problem.n = gemm.sizes().n(), k = problem.k = gemm.sizes().k();
+  const int64_t batch = problem.batch = gemm.sizes().has_batch() ? gemm.sizes().batch() : 1;
+  if (std::min({m, n, k, batch}) < 0)
+    return Invalid("sizes has a negative entry: m ", m, " n ", n, " k ", k, " batch ", batch);
+  if (gemm.has_c_strides() && !uses.c) return Invalid("c_strides is given without c");
+  ASSIGN_OR_RETURN(problem.lhs, CheckStrides(gemm.lhs_strides(), uses.lhs, batch, m, k, problem.transpose_lhs));
+  ASSIGN_OR_RETURN(problem.rhs, CheckStrides(gemm.rhs_strides(), uses.rhs, batch, k, n, problem.transpose_rhs));
+  ASSIGN_OR_RETURN(problem.out, CheckStrides(gemm.out_strides(), uses.out, batch, m, n));
+  ASSIGN_OR_RETURN(problem.c, uses.c ? CheckStrides(gemm.c_strides(), *uses.c, batch, m, n) : problem.out);
+
+  const MatrixStrides& out = problem.out;
+  const bool one_after_another = out.batch >= Span(m, out.row, n);
+  const bool side_by_side = out.batch >= n && out.row >= Span(batch, out.batch, n);
+  if (batch > 1 && !one_after_another && !side_by_side) {
+    return Invalid("the ", m, " x ", n, " matrices of ", uses.out, ", with row stride ", out.row, " and batch stride ",
+                   out.batch, ", must follow one another or lie side by side in its rows");
+  }
+  return absl::OkStatus();
+}
+
+// Settles what is read and written, now that the sizes are known.
+absl::Status SettleAccess(GemmUses& uses, GemmProblem& problem) {
+  const bool c_is_out = uses.c && uses.c->operand.slot == uses.out.operand.slot &&
+                        uses.c->operand.offset == uses.out.operand.offset && problem.c == problem.out;
+  if (problem.beta == 0.0 || c_is_out || (uses.c && !IsPresent(uses.c->operand))) {
+    uses.c.reset();
+    problem.c = problem.out;
+  }
+  const bool covered = SaturatingMul(problem.batch, problem.m * problem.n) == uses.out.shape().elements();
+  if (!covered || (problem.beta != 0.0 && !uses.c)) uses.out.operand.access = Access::kReadWrite;
+  RETURN_IF_ERROR(CheckDisjoint(uses.out, uses.lhs));
+  RETURN_IF_ERROR(CheckDisjoint(uses.out, uses.rhs));
+  return uses.c ? CheckDisjoint(uses.out, *uses.c) : absl::OkStatus();
+}
+
+}  // namespace
+
+ThunkOrError MakeGemm(const proto::Thunk& thunk, Scope& scope, std::vector<Thunk::Children>) {
+  const proto::Gemm& gemm = thunk.gemm();
+  GemmUses uses;
+  ASSIGN_OR_RETURN(uses.lhs, scope.Find("lhs", gemm.lhs(), Access::kRead));
+  ASSIGN_OR_RETURN(uses.rhs, scope.Find("rhs", gemm.rhs(), Access::kRead));
+  ASSIGN_OR_RETURN(uses.out, scope.Find("out", gemm.out(), Access::kWrite));
+  if (!gemm.c().empty()) {
+    ASSIGN_OR_RETURN(uses.c, scope.Find("c", gemm.c(), Access::kRead));
+  }
+  RETURN_IF_ERROR(CheckTypes(uses));
+
+  GemmProblem problem{.type = uses.lhs.shape().type,
+                      .out_type = uses.out.shape().type,
+                      .transpose_lhs = gemm.transpose_lhs(),
+                      .transpose_rhs = gemm.transpose_rhs(),
+                      .alpha = {gemm.has_alpha() ? gemm.alpha() : 1, gemm.alpha_imag()},
+                      .beta = {gemm.beta(), gemm.beta_imag()}};
+  problem.allow_tf32 = gemm.allow_tf32() && RealType(problem.type) == ElementType::kF32;
+  ASSIGN_OR_RETURN(problem.activation, CheckActivation(gemm.activation()));
+  RETURN_IF_ERROR(CheckEpilogue(problem, uses.out));
+  RETURN_IF_ERROR(gemm.has_sizes() ? SizeFromStrides(gemm, uses, problem) : SizeFromShapes(gemm, uses, problem));
+  if (std::max({problem.m, problem.n, problem.k}) > kMaxSize) {
+    return Invalid("m is ", problem.m, ", n ", problem.n, " and k ", problem.k, ", but each is limited to ", kMaxSize,
+                   "; a batch may be larger");
+  }
+  ASSIGN_OR_RETURN(uses.bias, FindBias(scope, gemm.bias(), uses.out, problem.n, "column"));
+  RETURN_IF_ERROR(SettleAccess(uses, problem));
+  return std::make_unique<GemmThunk>(problem, std::move(uses));
+}
+
+}  // namespace thunkrt

@@ -1,0 +1,35 @@
+#include "thunks/library_use.h"
+
+#include "base/status.h"
+
+namespace thunkrt {
+
+std::string WithShape(const Use& use) { return absl::StrCat(use, " is ", use.shape()); }
+
+Operand ForLibrary(const std::optional<Use>& use) { return use ? use->AlignedUpTo(16) : Operand{}; }
+
+absl::StatusOr<Activation> CheckActivation(int number) {
+  if (number < 0 || number > static_cast<int>(Activation::kGelu)) {
+    return Invalid("activation ", number, " is unknown; this version has NONE, RELU and GELU");
+  }
+  return static_cast<Activation>(number);
+}
+
+absl::StatusOr<std::optional<Use>> FindBias(const Scope& scope, std::string_view name, const Use& out, int64_t count,
+                                            std::string_view what) {
+  if (name.empty()) return std::nullopt;
+  ASSIGN_OR_RETURN(Use bias, scope.Find("bias", name, Access::kRead));
+  if (bias.shape().type != out.shape().type || bias.shape().elements() != count) {
+    return Invalid(WithShape(bias), " but must be ", Shape{out.shape().type, {count}}, ", an element for each ", what,
+                   " of ", out);
+  }
+  RETURN_IF_ERROR(CheckDisjoint(out, bias));
+  return bias;
+}
+
+std::string DescribeEpilogue(std::string sum, const std::optional<Use>& bias, Activation activation) {
+  if (bias) absl::StrAppend(&sum, " + ", bias->buffer->name);
+  return activation == Activation::kNone ? sum : absl::StrCat(Name(activation), "(", sum, ")");
+}
+
+}  // namespace thunkrt
