@@ -59,6 +59,7 @@ cc_library(
         "include/boost/context/**",
         "include/boost/core/**",
         "include/boost/cstdint.hpp",
+        "include/boost/detail/workaround.hpp",
         "include/boost/intrusive_ptr.hpp",
         "include/boost/smart_ptr/**",
         "include/boost/version.hpp",

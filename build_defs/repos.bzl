@@ -35,11 +35,11 @@ def _local_cuda_impl(ctx):
                 if entry.basename.startswith("cudnn"):
                     ctx.symlink(entry, "include/" + entry.basename)
 
-    has_cuda = ctx.path("include/cuda.h").exists
+    has_cuda = ctx.path("include/cuda.h").exists and "#define CUDA_VERSION 13" in ctx.read("include/cuda.h", watch = "no")
     has_cudnn = has_cuda and ctx.path("include/cudnn.h").exists
     if not has_cuda:
         # buildifier: disable=print
-        print("No CUDA toolkit under %s (set CUDA_HOME): building for the host device only." % home)
+        print("No CUDA 13 toolkit under %s (set CUDA_HOME): building for the host device only." % home)
     elif not has_cudnn:
         # buildifier: disable=print
         print("No cuDNN headers: this build refuses Convolution thunks on CUDA devices.")

@@ -21,6 +21,17 @@ Operand Operand::Slice(int64_t start, int64_t length) const {
   return result;
 }
 
+Addresses Command::Launch::ArgumentPointers(absl::Span<void* const> operands) const {
+  Addresses pointers;
+  for (const Argument& argument : arguments) {
+    const void* bytes = argument.value.data();
+    if (argument.operand >= 0) bytes = static_cast<const void*>(&operands[argument.operand]);
+    // The driver's functions take these as mutable, and only read them.
+    pointers.push_back(const_cast<void*>(bytes));
+  }
+  return pointers;
+}
+
 Addresses Command::Resolve(Slots slots) const {
   Addresses addresses;
   for (const Operand& operand : operands) addresses.push_back(static_cast<char*>(slots[operand.slot]) + operand.offset);
@@ -29,11 +40,11 @@ Addresses Command::Resolve(Slots slots) const {
 
 absl::Status Command::Blame(const absl::Status& status) const { return origin ? At(*origin, status) : status; }
 
-int ChooseBranch(const Command& command, const void* value) {
-  if (command.operands[0].bytes == 1) return *static_cast<const uint8_t*>(value) != 0 ? 0 : 1;
+int ChooseBranch(const void* value, int64_t bytes, size_t branches) {
+  if (bytes == 1) return *static_cast<const uint8_t*>(value) != 0 ? 0 : 1;
   uint32_t index = 0;
   std::memcpy(&index, value, sizeof index);
-  return static_cast<int>(std::min<size_t>(index, command.blocks.size() - 1));
+  return static_cast<int>(std::min<size_t>(index, branches - 1));
 }
 
 void ForEachCommand(absl::Span<const Command> commands, const std::function<void(const Command&)>& visit) {

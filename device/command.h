@@ -89,6 +89,9 @@ struct Command {
     std::vector<Argument> arguments;
     // The kernel calls WaitForInputs(), so it may start before the kernels that it follows have ended.
     bool waits = false;
+
+    // A pointer to each argument's bytes, which are in this command or in `operands`.
+    Addresses ArgumentPointers(absl::Span<void* const> operands) const;
   };
   // From operand 0 to operand 1, which do not overlap.
   struct Copy {};
@@ -100,6 +103,8 @@ struct Command {
     std::shared_ptr<Operation> operation;
     // Empty if the call can be recorded, else why not.
     std::string unrecordable;
+    // The embedder's code, which is rehearsed before its word that it can be recorded is taken.
+    bool foreign = false;
   };
   // Runs block 0 while the byte of operand 0 is not 0 and the run is not stopped. Operands 1 and 2 are kStopOperand
   // and kPollTimeOperand.
@@ -137,7 +142,7 @@ struct Command {
 
 // The block that a Switch runs, given the value of its operand. A one-byte operand takes block 0 when not 0, and else
 // block 1, which may not exist. A four-byte one takes that block, or the last when out of range.
-int ChooseBranch(const Command& command, const void* value);
+int ChooseBranch(const void* value, int64_t bytes, size_t branches);
 
 // Calls `visit` on each command and on those nested in it, parents first.
 void ForEachCommand(absl::Span<const Command> commands, const std::function<void(const Command&)>& visit);

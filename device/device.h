@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "device/disk_cache.h"
 #include "device/kernel.h"
@@ -29,8 +30,6 @@ struct DeviceDescription {
   std::string architecture;
   int64_t memory_bytes = 0;
   DeviceLimits limits;
-  // Empty if While and Switch commands can be recorded, else why not.
-  std::string unrecordable_control;
 
   // "host" or "cuda:0"
   std::string id() const;
@@ -58,6 +57,8 @@ class Device : public std::enable_shared_from_this<Device> {
   virtual absl::StatusOr<Memory> AllocatePinned(int64_t bytes) = 0;
   // Refuses an address that is not in this device's memory (or in pinned host memory), where that can be known.
   virtual absl::Status CheckAddress(const void* address, bool in_host_memory) const = 0;
+  // Calls `function` with the device's context, if it has one, current on this thread.
+  virtual absl::Status WithContext(absl::FunctionRef<absl::Status()> function) const { return function(); }
 
   // Compiles if need be. Gives one kernel for each of `code.kernels`.
   virtual absl::StatusOr<std::vector<std::shared_ptr<const Kernel>>> Load(const ModuleCode& code) = 0;

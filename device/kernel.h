@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "launch/launch_dimensions.h"
@@ -14,6 +15,10 @@ struct SourceFile {
   std::string text;
 };
 
+// A source may include these, to no effect: the prelude has what kernels use from them.
+inline constexpr const char* kPreludeHeaders[] = {"assert.h", "cuda_runtime.h", "float.h",
+                                                  "limits.h", "stdint.h",       "stdio.h"};
+
 // The forms in which a module is available; each device takes the best that it can run.
 struct ModuleCode {
   // CUDA C++. The name is what the compiler's messages call it.
@@ -24,6 +29,11 @@ struct ModuleCode {
   std::vector<std::string> cubins;
   // The kernels to load, by C++ name or symbol.
   std::vector<std::string> kernels;
+
+  // The source between `prelude` and `epilogue`, with the defines, and #line directives that keep messages true.
+  std::string Assemble(std::string_view prelude, std::string_view epilogue) const;
+  // Appends what a compilation depends on besides the assembled text.
+  void AppendHeaders(std::vector<std::string_view>& cache_key) const;
 };
 
 struct KernelParameter {

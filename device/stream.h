@@ -5,6 +5,7 @@
 #pragma once
 
 #include <memory>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -57,12 +58,15 @@ class Stream : public std::enable_shared_from_this<Stream> {
   virtual absl::StatusOr<Memory> Allocate(int64_t bytes) = 0;
   // Between any of device, pinned and ordinary host memory. Host memory must stay in place until the copy has ended.
   virtual absl::Status Copy(const void* from, void* to, int64_t bytes) = 0;
-  // A Launch, Copy, Fill or Call, which outlives the work.
+  // Likewise, repeating `pattern` until `bytes` are written.
+  absl::Status CopyRepeating(std::string_view pattern, void* to, int64_t bytes);
+  // A Launch, Copy, Fill or Call. Its kernel or operation outlives the work.
   virtual absl::Status Enqueue(const Command& command, Slots slots) = 0;
 
   // Records Launch, Copy, Fill, Call, While and Switch commands, ordered only by their `after`. They outlive the
-  // recording. Nothing runs.
-  virtual absl::StatusOr<std::unique_ptr<Recording>> Record(absl::Span<const Command> commands, Slots slots) = 0;
+  // recording. Nothing runs. Without `dependent_launch` no kernel starts early.
+  virtual absl::StatusOr<std::unique_ptr<Recording>> Record(absl::Span<const Command> commands, Slots slots,
+                                                            bool dependent_launch) = 0;
   // Records one Call by itself on scratch memory, and lists its kernels; an error says why it cannot be recorded.
   virtual absl::StatusOr<std::vector<KernelLaunch>> Rehearse(const Command& call) = 0;
 
@@ -71,6 +75,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
   // Work enqueued from now on starts after `event`, which may be of any device.
   virtual absl::Status WaitFor(std::shared_ptr<const Event> event) = 0;
   virtual absl::Status Wait() = 0;
+  // Whether the owner of a borrowed stream is capturing it into a graph.
+  virtual bool IsCapturing() const { return false; }
   // Whether all work has ended, without waiting.
   virtual absl::StatusOr<bool> CheckIdle() = 0;
 };

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "format/host_array.h"
 #include "runtime/executor.h"
@@ -33,6 +34,7 @@ class Arguments {
   Executor& executor_;
   std::vector<Memory> memory_;
   std::vector<Binding> bindings_;
+  absl::flat_hash_map<std::string_view, int> indices_;
 };
 
 }  // namespace thunkrt

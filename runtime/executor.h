@@ -11,29 +11,12 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "runtime/binder.h"
+#include "runtime/counters.h"
 #include "runtime/executable.h"
 #include "runtime/options.h"
 
 namespace thunkrt {
-
-// The caller's memory for one of Program::parameters().
-struct Binding {
-  void* data = nullptr;
-  // At least the buffer's size.
-  int64_t bytes = 0;
-
-  bool operator==(const Binding&) const = default;
-};
-
-// What an executor has done since it was made.
-struct Counters {
-  int64_t graph_launches = 0;
-  // Kernels, copies, fills and library calls that were enqueued by themselves.
-  int64_t direct_commands = 0;
-  // Waits of the host for the device in mid-run: predicates and feeds.
-  int64_t host_round_trips = 0;
-  int64_t recordings = 0;
-};
 
 class Executor {
  public:

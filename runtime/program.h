@@ -9,18 +9,11 @@
 
 #include "absl/status/statusor.h"
 #include "format/program_file.h"
+#include "thunks/feed.h"
 #include "thunks/scope.h"
 #include "thunks/thunk.h"
 
 namespace thunkrt {
-
-// A host queue that Infeed or Outfeed thunks name.
-struct Feed {
-  std::string name;
-  // Of each array in it.
-  Shape shape;
-  bool is_infeed = false;
-};
 
 class Program {
  public:

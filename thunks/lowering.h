@@ -37,8 +37,8 @@ class Lowering final : public CommandSink {
   absl::Status Lower(const ThunkList& thunks);
   // Returns them instead.
   absl::StatusOr<Block> LowerToBlock(const ThunkList& thunks);
-  // Adds a second copy of commands that were lowered before.
-  absl::Status AddAgain(const Block& commands, Block& to);
+  // Appends a second copy of commands that were lowered before.
+  absl::Status Duplicate(const Block& commands, Block& to);
 
   // The size of each scratch slot.
   const std::vector<int64_t>& scratch_bytes() const { return scratch_bytes_; }
@@ -49,6 +49,8 @@ class Lowering final : public CommandSink {
   const LibraryOptions& library_options;
 
  private:
+  absl::Status CheckCommandCount() const;
+
   int32_t first_scratch_slot_;
   std::function<void(const Thunk&)> before_thunk_;
   std::vector<int64_t> scratch_bytes_;

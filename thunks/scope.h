@@ -100,5 +100,7 @@ class Scope {
 
 // Refuses `written` where it overlaps `other`, naming both.
 absl::Status CheckDisjoint(const Use& written, const Use& other);
+// Refuses a buffer that is not one element of one of `types`.
+absl::Status CheckScalar(const Use& use, std::initializer_list<ElementType> types);
 
 }  // namespace thunkrt

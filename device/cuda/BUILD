@@ -1,4 +1,5 @@
 load("@cuda//:defs.bzl", "HAS_CUDA")
+load("//build_defs:embed.bzl", "cc_embed")
 
 # No CUDA type leaves this folder, but for tests that play the part of an embedder.
 package(default_visibility = [
@@ -22,4 +23,46 @@ cc_library(
         "//device",
         "@cuda//:headers",
     ],
+)
+
+# Needs no driver, so CI can compile kernels for a GPU.
+cc_library(
+    name = "nvrtc",
+    srcs = ["nvrtc.cc"],
+    hdrs = ["nvrtc.h"],
+    target_compatible_with = NEEDS_TOOLKIT,
+    deps = [
+        "//device",
+        "//device/kernels:preludes",
+        "@cuda//:headers",
+    ],
+)
+
+cc_embed(
+    name = "builtins_source",
+    files = {"kCudaBuiltins": "builtins.cu"},
+)
+
+DEVICE = [
+    "builtins",
+    "cuda_stream",
+    "graph",
+    "module",
+]
+
+cc_library(
+    name = "cuda",
+    srcs = ["cuda_device.cc"] + [name + ".cc" for name in DEVICE] if HAS_CUDA else ["no_cuda.cc"],
+    hdrs = ["cuda_device.h"] + [name + ".h" for name in DEVICE if HAS_CUDA],
+    visibility = [
+        "//device:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = ["//device"] + ([
+        ":builtins_source",
+        ":driver",
+        ":nvrtc",
+        "//device/cuda/library",
+        "//device/library",
+    ] if HAS_CUDA else []),
 )

@@ -42,7 +42,7 @@ class Capture {
     std::variant<std::monostate, CUDA_KERNEL_NODE_PARAMS, CUDA_MEMCPY3D, CUDA_MEMSET_NODE_PARAMS> parameters;
     Dim3 cluster = kOne;
     bool cooperative = false;
-    // Indices of earlier nodes, and the kind of each edge.
+    // The nodes that it follows, and the kind of each edge.
     std::vector<int> after;
     std::vector<CUgraphEdgeData> edges;
     bool last = true;

@@ -25,7 +25,7 @@ namespace thunkrt::cuda {
   F(cuFuncGetAttribute) F(cuFuncGetName) F(cuFuncGetParamInfo) F(cuFuncLoad) F(cuFuncSetAttribute) \
   F(cuKernelGetName) F(cuLaunchKernelEx) F(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
   F(cuGraphAddDependencies) F(cuGraphAddKernelNode) F(cuGraphAddMemcpyNode) F(cuGraphAddMemsetNode) \
-  F(cuGraphAddEmptyNode) F(cuGraphAddNode) F(cuGraphChildGraphNodeGetGraph) F(cuGraphConditionalHandleCreate) \
+  F(cuGraphAddEmptyNode) F(cuGraphAddNode) F(cuGraphConditionalHandleCreate) \
   F(cuGraphCreate) F(cuGraphDestroy) F(cuGraphGetEdges) F(cuGraphGetNodes) F(cuGraphInstantiate) F(cuGraphLaunch) \
   F(cuGraphExecDestroy) F(cuGraphExecKernelNodeSetParams) F(cuGraphExecMemcpyNodeSetParams) \
   F(cuGraphExecMemsetNodeSetParams) F(cuGraphKernelNodeCopyAttributes) F(cuGraphKernelNodeGetAttribute) \

@@ -32,8 +32,10 @@ struct Block {
   void (*ended)(Block*, unsigned thread);
   Votes (*meet_block)(Block*, unsigned thread, bool vote);
   Exchange (*meet_warp)(Block*, unsigned thread, unsigned lanes, unsigned long long value, unsigned source_lane);
+  // Called while a thread spins on another block.
+  void (*pause)(Block*);
   // Fails the launch, and does not return.
-  void (*trap)(Block*, unsigned thread);
+  void (*trap)(Block*);
 };
 
 struct Kernel {

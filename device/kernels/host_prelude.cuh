@@ -4,7 +4,6 @@
 #include <math.h>
 
 extern "C" int printf(const char*, ...);
-extern "C" int sched_yield() noexcept;
 typedef unsigned long size_t;
 #define memcpy __builtin_memcpy
 #define memset __builtin_memset
@@ -61,7 +60,7 @@ namespace detail {
 
 static thread_local host_abi::Block* block;
 
-inline void Pause() { sched_yield(); }
+inline void Pause() { block->pause(block); }
 inline unsigned short FloatToHalf(float x) { return __builtin_bit_cast(unsigned short, static_cast<_Float16>(x)); }
 inline float HalfToFloat(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
 
@@ -119,7 +118,7 @@ inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 inline void __threadfence_block() { __threadfence(); }
 inline void __threadfence_system() { __threadfence(); }
 inline void __nanosleep(unsigned) { thunkrt::detail::Pause(); }
-inline void __trap() { thunkrt::detail::block->trap(thunkrt::detail::block, thunkrt::detail::Thread()); }
+inline void __trap() { thunkrt::detail::block->trap(thunkrt::detail::block); }
 #define assert(condition) ((condition) ? void() : __trap())
 
 inline unsigned __ballot_sync(unsigned lanes, int vote) {

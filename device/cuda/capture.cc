@@ -1,0 +1,182 @@
+#include "device/cuda/capture.h"
+
+#include <cxxabi.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "absl/container/flat_hash_map.h"
+
+namespace thunkrt::cuda {
+namespace {
+
+std::string_view NameOf(CUgraphNodeType type) {
+  switch (type) {
+    case CU_GRAPH_NODE_TYPE_HOST:
+      return "a host function";
+    case CU_GRAPH_NODE_TYPE_MEM_ALLOC:
+    case CU_GRAPH_NODE_TYPE_MEM_FREE:
+      return "an allocation";
+    case CU_GRAPH_NODE_TYPE_WAIT_EVENT:
+    case CU_GRAPH_NODE_TYPE_EVENT_RECORD:
+      return "an event";
+    default:
+      return "work other than kernels, copies and memsets";
+  }
+}
+
+std::string Demangle(const char* symbol) {
+  const std::unique_ptr<char, void (*)(void*)> name(abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr), std::free);
+  return name && std::string_view(symbol).starts_with("_Z") ? name.get() : symbol;
+}
+
+// A copy reads its host memory again at each launch, and a loop's body takes only pinned memory.
+absl::Status CheckCopySide(CUmemorytype declared, const void* host, CUdeviceptr device) {
+  unsigned type = 0;
+  CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+  void* value = &type;
+  if (declared != CU_MEMORYTYPE_ARRAY) {
+    RETURN_IF_ERROR(CU(cuPointerGetAttributes, 1, &attribute, &value,
+                       declared == CU_MEMORYTYPE_HOST ? DevicePointer(host) : device));
+  }
+  return type != 0 ? absl::OkStatus() : absl::UnimplementedError("it copies pageable host memory or a CUDA array");
+}
+
+}  // namespace
+
+absl::StatusOr<Capture> Capture::Of(CUstream stream, const std::function<absl::Status(CUstream)>& enqueue) {
+  // Relaxed, so that a library may load its kernels now, and other threads are not affected.
+  RETURN_IF_ERROR(CU(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+  absl::Status status = enqueue(stream);
+  CUgraph graph = nullptr;
+  status.Update(CU(cuStreamEndCapture, stream, &graph));
+  Capture capture;
+  capture.graph_.reset(graph);
+  RETURN_IF_ERROR(status);
+  RETURN_IF_ERROR(capture.ReadGraph());
+  return capture;
+}
+
+absl::StatusOr<Capture::Node> Capture::ReadNode(CUgraphNode handle) {
+  Node node{.handle = handle};
+  CUgraphNodeType type{};
+  RETURN_IF_ERROR(CU(cuGraphNodeGetType, handle, &type));
+  if (type == CU_GRAPH_NODE_TYPE_KERNEL) {
+    RETURN_IF_ERROR(CU(cuGraphKernelNodeGetParams, handle, &node.parameters.emplace<CUDA_KERNEL_NODE_PARAMS>()));
+    CUkernelNodeAttrValue value{};
+    RETURN_IF_ERROR(CU(cuGraphKernelNodeGetAttribute, handle, CU_LAUNCH_ATTRIBUTE_COOPERATIVE, &value));
+    node.cooperative = value.cooperative != 0;
+    // GPUs without clusters may refuse the question.
+    if (CU(cuGraphKernelNodeGetAttribute, handle, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &value).ok() &&
+        value.clusterDim.x > 0) {
+      node.cluster = {value.clusterDim.x, value.clusterDim.y, value.clusterDim.z};
+    }
+  } else if (type == CU_GRAPH_NODE_TYPE_MEMCPY) {
+    auto& copy = node.parameters.emplace<CUDA_MEMCPY3D>();
+    RETURN_IF_ERROR(CU(cuGraphMemcpyNodeGetParams, handle, &copy));
+    RETURN_IF_ERROR(CheckCopySide(copy.srcMemoryType, copy.srcHost, copy.srcDevice));
+    RETURN_IF_ERROR(CheckCopySide(copy.dstMemoryType, copy.dstHost, copy.dstDevice));
+  } else if (type == CU_GRAPH_NODE_TYPE_MEMSET) {
+    RETURN_IF_ERROR(CU(cuGraphMemsetNodeGetParams, handle, &node.parameters.emplace<CUDA_MEMSET_NODE_PARAMS>()));
+  } else if (type != CU_GRAPH_NODE_TYPE_EMPTY) {
+    return absl::UnimplementedError(absl::StrCat("it enqueues ", NameOf(type)));
+  }
+  return node;
+}
+
+absl::Status Capture::ReadGraph() {
+  size_t node_count = 0;
+  size_t edge_count = 0;
+  RETURN_IF_ERROR(CU(cuGraphGetNodes, graph_.get(), nullptr, &node_count));
+  RETURN_IF_ERROR(CU(cuGraphGetEdges, graph_.get(), nullptr, nullptr, nullptr, &edge_count));
+  std::vector<CUgraphNode> handles(node_count);
+  std::vector<CUgraphNode> from(edge_count);
+  std::vector<CUgraphNode> to(edge_count);
+  std::vector<CUgraphEdgeData> data(edge_count);
+  if (node_count > 0) RETURN_IF_ERROR(CU(cuGraphGetNodes, graph_.get(), handles.data(), &node_count));
+  if (edge_count > 0)
+    RETURN_IF_ERROR(CU(cuGraphGetEdges, graph_.get(), from.data(), to.data(), data.data(), &edge_count));
+  absl::flat_hash_map<CUgraphNode, int> index;
+  for (CUgraphNode handle : handles) {
+    index[handle] = static_cast<int>(nodes_.size());
+    ASSIGN_OR_RETURN(nodes_.emplace_back(), ReadNode(handle));
+  }
+  for (size_t i = 0; i < edge_count; ++i) {
+    nodes_[index[from[i]]].last = false;
+    nodes_[index[to[i]]].after.push_back(index[from[i]]);
+    nodes_[index[to[i]]].edges.push_back(data[i]);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<KernelLaunch>> Capture::Kernels() const {
+  std::vector<KernelLaunch> kernels;
+  for (const Node& node : nodes_) {
+    const auto* kernel = std::get_if<CUDA_KERNEL_NODE_PARAMS>(&node.parameters);
+    if (kernel == nullptr) continue;
+    const char* name = nullptr;
+    RETURN_IF_ERROR(kernel->func ? CU(cuFuncGetName, &name, kernel->func) : CU(cuKernelGetName, &name, kernel->kern));
+    kernels.push_back({Demangle(name),
+                       {.grid = {kernel->gridDimX, kernel->gridDimY, kernel->gridDimZ},
+                        .block = {kernel->blockDimX, kernel->blockDimY, kernel->blockDimZ},
+                        .cluster = node.cluster,
+                        .shared_bytes = kernel->sharedMemBytes,
+                        .cooperative = node.cooperative}});
+  }
+  return kernels;
+}
+
+absl::StatusOr<Capture::Copied> Capture::CopyInto(CUgraph graph, absl::Span<const CUgraphNode> after,
+                                                  const Context& context) const {
+  Copied copied;
+  for (const Node& node : nodes_) {
+    const size_t count = node.after.empty() ? after.size() : 0;
+    const CUgraphNode* before = count > 0 ? after.data() : nullptr;
+    CUgraphNode& added = copied.nodes.emplace_back();
+    if (const auto* kernel = std::get_if<CUDA_KERNEL_NODE_PARAMS>(&node.parameters)) {
+      RETURN_IF_ERROR(CU(cuGraphAddKernelNode, &added, graph, before, count, kernel));
+      RETURN_IF_ERROR(CU(cuGraphKernelNodeCopyAttributes, added, node.handle));
+    } else if (const auto* copy = std::get_if<CUDA_MEMCPY3D>(&node.parameters)) {
+      RETURN_IF_ERROR(CU(cuGraphAddMemcpyNode, &added, graph, before, count, copy, context.handle()));
+    } else if (const auto* memset = std::get_if<CUDA_MEMSET_NODE_PARAMS>(&node.parameters)) {
+      RETURN_IF_ERROR(CU(cuGraphAddMemsetNode, &added, graph, before, count, memset, context.handle()));
+    } else {
+      RETURN_IF_ERROR(CU(cuGraphAddEmptyNode, &added, graph, before, count));
+    }
+    if (node.last) copied.last.push_back(added);
+  }
+  for (size_t i = 0; i < nodes_.size(); ++i) {
+    for (size_t edge = 0; edge < nodes_[i].after.size(); ++edge) {
+      RETURN_IF_ERROR(CU(cuGraphAddDependencies, graph, &copied.nodes[nodes_[i].after[edge]], &copied.nodes[i],
+                         &nodes_[i].edges[edge], 1));
+    }
+  }
+  if (nodes_.empty()) {
+    RETURN_IF_ERROR(CU(cuGraphAddEmptyNode, &copied.last.emplace_back(), graph, after.empty() ? nullptr : after.data(),
+                       after.size()));
+  }
+  return copied;
+}
+
+bool Capture::SameShapeAs(const Capture& other) const {
+  return std::ranges::equal(nodes_, other.nodes_, [](const Node& a, const Node& b) {
+    return a.parameters.index() == b.parameters.index() && a.cluster == b.cluster && a.cooperative == b.cooperative &&
+           a.after == b.after &&
+           std::ranges::equal(a.edges, b.edges, {}, &CUgraphEdgeData::type, &CUgraphEdgeData::type);
+  });
+}
+
+absl::Status Capture::Update(CUgraphExec exec, absl::Span<const CUgraphNode> nodes, const Context& context) const {
+  for (size_t i = 0; i < nodes_.size(); ++i) {
+    if (const auto* kernel = std::get_if<CUDA_KERNEL_NODE_PARAMS>(&nodes_[i].parameters)) {
+      RETURN_IF_ERROR(CU(cuGraphExecKernelNodeSetParams, exec, nodes[i], kernel));
+    } else if (const auto* copy = std::get_if<CUDA_MEMCPY3D>(&nodes_[i].parameters)) {
+      RETURN_IF_ERROR(CU(cuGraphExecMemcpyNodeSetParams, exec, nodes[i], copy, context.handle()));
+    } else if (const auto* memset = std::get_if<CUDA_MEMSET_NODE_PARAMS>(&nodes_[i].parameters)) {
+      RETURN_IF_ERROR(CU(cuGraphExecMemsetNodeSetParams, exec, nodes[i], memset, context.handle()));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace thunkrt::cuda

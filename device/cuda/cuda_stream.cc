@@ -1,0 +1,224 @@
+#include "device/cuda/cuda_stream.h"
+
+#include <algorithm>
+
+#include "device/cuda/builtins.h"
+#include "device/cuda/graph.h"
+#include "device/cuda/library/cuda_libraries.h"
+#include "device/cuda/module.h"
+#include "device/library/libraries.h"
+
+namespace thunkrt::cuda {
+namespace {
+
+absl::StatusOr<bool> IsDone(CUresult result, const char* call) {
+  if (result == CUDA_ERROR_NOT_READY) return false;
+  RETURN_IF_ERROR(ToStatus(result, call));
+  return true;
+}
+
+// Non-blocking, so that it neither waits for the default stream nor is spoilt by it while capturing.
+absl::StatusOr<OwnedStream> NewStream() {
+  CUstream stream = nullptr;
+  RETURN_IF_ERROR(CU(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING));
+  return OwnedStream(stream);
+}
+
+class CudaEvent final : public Event {
+ public:
+  CudaEvent(std::shared_ptr<const Context> context, CUevent event) : context_(std::move(context)), event_(event) {}
+
+  CUevent handle() const { return event_.get(); }
+
+  absl::StatusOr<bool> Reached() const override { return IsDone(driver().cuEventQuery(handle()), "cuEventQuery"); }
+  absl::Status Wait() const override { return CU(cuEventSynchronize, handle()); }
+
+  absl::StatusOr<double> SecondsSince(const Event& earlier) const override {
+    const auto* start = dynamic_cast<const CudaEvent*>(&earlier);
+    if (start == nullptr || start->context_->handle() != context_->handle())
+      return Invalid("the events are of different devices");
+    RETURN_IF_ERROR(start->Wait());
+    RETURN_IF_ERROR(Wait());
+    float milliseconds = 0;
+    RETURN_IF_ERROR(CU(cuEventElapsedTime, &milliseconds, start->handle(), handle()));
+    return milliseconds * 1e-3;
+  }
+
+ private:
+  const std::shared_ptr<const Context> context_;
+  const Owned<CUevent, &Driver::cuEventDestroy> event_;
+};
+
+class CudaStream final : public Stream {
+ public:
+  CudaStream(std::shared_ptr<Device> device, std::shared_ptr<const Context> context, const StreamOptions& options,
+             OwnedStream owned)
+      : device_(std::move(device)),
+        context_(std::move(context)),
+        options_(options),
+        owned_(std::move(owned)),
+        stream_(owned_ ? owned_.get() : static_cast<CUstream>(options.native_stream)) {}
+
+  ~CudaStream() override {
+    const ScopedContext scope(*context_);
+    if (!IsCapturing()) driver().cuStreamSynchronize(stream_);
+    libraries_.reset();
+    side_stream_.reset();
+    owned_.reset();
+  }
+
+  Device& device() const override { return *device_; }
+  void* native_handle() const override { return stream_; }
+
+  Libraries& libraries() override {
+    if (!libraries_) libraries_ = MakeCudaLibraries(*this, context_, options_);
+    return *libraries_;
+  }
+
+  absl::StatusOr<Memory> Allocate(int64_t bytes) override {
+    const ScopedContext scope(*context_);
+    CUdeviceptr address = 0;
+    if (const absl::Status status = CU(cuMemAllocAsync, &address, std::max<int64_t>(bytes, 1), stream_); !status.ok()) {
+      size_t free = 0;
+      size_t total = 0;
+      if (!absl::IsResourceExhausted(status) || !CU(cuMemGetInfo, &free, &total).ok()) return status;
+      return absl::ResourceExhaustedError(absl::StrCat("out of memory on ", device_->description().id(), " for ", bytes,
+                                                       " bytes; ", free, " are free"));
+    }
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return Memory(reinterpret_cast<void*>(address), bytes, [this, self = shared_from_this(), address] {
+      const ScopedContext scope(*context_);
+      driver().cuMemFreeAsync(address, stream_);
+    });
+  }
+
+  absl::Status Copy(const void* from, void* to, int64_t bytes) override {
+    if (bytes == 0) return absl::OkStatus();
+    const ScopedContext scope(*context_);
+    return CU(cuMemcpyAsync, DevicePointer(to), DevicePointer(from), bytes, stream_);
+  }
+
+  absl::Status Enqueue(const Command& command, Slots slots) override {
+    const ScopedContext scope(*context_);
+    if (command.get<Command::Launch>()) return command.Blame(Launch(command, slots));
+    if (!command.get<Command::Fill>()) return command.Blame(EnqueueCall(command, stream_, command.Resolve(slots)));
+    const absl::StatusOr<Command> launch = AsKernel(command, *device_);
+    return command.Blame(launch.ok() ? Launch(*launch, slots) : launch.status());
+  }
+
+  absl::StatusOr<std::unique_ptr<Recording>> Record(absl::Span<const Command> commands, Slots slots,
+                                                    bool dependent_launch) override {
+    const ScopedContext scope(*context_);
+    ASSIGN_OR_RETURN(CUstream side_stream, SideStream());
+    // Dependent launch came with clusters, in sm_90.
+    dependent_launch &= device_->description().limits.max_blocks_per_cluster > 1;
+    return RecordGraph({*device_, *context_, stream_, side_stream, dependent_launch}, commands, slots);
+  }
+
+  absl::StatusOr<std::vector<KernelLaunch>> Rehearse(const Command& call) override {
+    const ScopedContext scope(*context_);
+    std::vector<Memory> scratch;
+    Addresses operands;
+    for (const Operand& operand : call.operands) {
+      ASSIGN_OR_RETURN(scratch.emplace_back(), Allocate(operand.bytes));
+      operands.push_back(scratch.back().data());
+      // Foreign code may run work elsewhere in spite of the capture, and zeros are the least harmful to it.
+      RETURN_IF_ERROR(CU(cuMemsetD8Async, DevicePointer(operands.back()), 0, operand.bytes, stream_));
+    }
+    RETURN_IF_ERROR(Wait());
+    ASSIGN_OR_RETURN(CUstream side_stream, SideStream());
+    ASSIGN_OR_RETURN(const Capture capture,
+                     Capture::Of(side_stream, [&](CUstream stream) { return EnqueueCall(call, stream, operands); }));
+    return capture.Kernels();
+  }
+
+  absl::StatusOr<std::shared_ptr<const Event>> Mark() override {
+    const ScopedContext scope(*context_);
+    CUevent handle = nullptr;
+    RETURN_IF_ERROR(CU(cuEventCreate, &handle, CU_EVENT_DEFAULT));
+    auto event = std::make_shared<const CudaEvent>(context_, handle);
+    RETURN_IF_ERROR(CU(cuEventRecord, handle, stream_));
+    return event;
+  }
+
+  absl::Status WaitFor(std::shared_ptr<const Event> event) override {
+    const auto* native = dynamic_cast<const CudaEvent*>(event.get());
+    if (native == nullptr) return event->Wait();
+    const ScopedContext scope(*context_);
+    return CU(cuStreamWaitEvent, stream_, native->handle(), 0);
+  }
+
+  absl::Status Wait() override {
+    const ScopedContext scope(*context_);
+    return CU(cuStreamSynchronize, stream_);
+  }
+
+  bool IsCapturing() const override {
+    if (options_.native_stream == nullptr) return false;
+    const ScopedContext scope(*context_);
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    return CU(cuStreamIsCapturing, stream_, &status).ok() && status != CU_STREAM_CAPTURE_STATUS_NONE;
+  }
+
+  absl::StatusOr<bool> CheckIdle() override {
+    const ScopedContext scope(*context_);
+    return IsDone(driver().cuStreamQuery(stream_), "cuStreamQuery");
+  }
+
+ private:
+  absl::Status Launch(const Command& command, Slots slots) {
+    const auto& launch = *command.get<Command::Launch>();
+    const Addresses operands = command.Resolve(slots);
+    Addresses arguments = launch.ArgumentPointers(operands);
+    auto attributes = LaunchAttributes(launch.dimensions);
+    const auto [grid_x, grid_y, grid_z] = Narrow(launch.dimensions.grid);
+    const auto [block_x, block_y, block_z] = Narrow(launch.dimensions.block);
+    const CUlaunchConfig config{grid_x,
+                                grid_y,
+                                grid_z,
+                                block_x,
+                                block_y,
+                                block_z,
+                                static_cast<unsigned>(launch.dimensions.shared_bytes),
+                                stream_,
+                                attributes.data(),
+                                static_cast<unsigned>(attributes.size())};
+    return CU(cuLaunchKernelEx, &config, static_cast<const CudaKernel&>(*launch.kernel).function, arguments.data(),
+              nullptr);
+  }
+
+  absl::StatusOr<CUstream> SideStream() {
+    if (!side_stream_) {
+      ASSIGN_OR_RETURN(side_stream_, NewStream());
+    }
+    return side_stream_.get();
+  }
+
+  const std::shared_ptr<Device> device_;
+  const std::shared_ptr<const Context> context_;
+  const StreamOptions options_;
+  OwnedStream owned_;
+  CUstream stream_;
+  OwnedStream side_stream_;
+  std::unique_ptr<Libraries> libraries_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Stream>> MakeStream(std::shared_ptr<Device> device,
+                                                   std::shared_ptr<const Context> context,
+                                                   const StreamOptions& options) {
+  const ScopedContext scope(*context);
+  OwnedStream owned;
+  if (options.native_stream == nullptr) {
+    ASSIGN_OR_RETURN(owned, NewStream());
+  } else {
+    CUcontext its_context = nullptr;
+    RETURN_IF_ERROR(CU(cuStreamGetCtx, static_cast<CUstream>(options.native_stream), &its_context));
+    if (its_context != context->handle())
+      return Invalid("the stream is not of the primary context of ", device->description().id());
+  }
+  return std::make_shared<CudaStream>(std::move(device), std::move(context), options, std::move(owned));
+}
+
+}  // namespace thunkrt::cuda

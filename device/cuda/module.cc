@@ -1,0 +1,147 @@
+#include "device/cuda/module.h"
+
+#include <elf.h>
+
+#include <cstring>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
+#include "device/cuda/nvrtc.h"
+
+namespace thunkrt::cuda {
+namespace {
+
+// A cubin or PTX, and the names of the wanted kernels in it.
+struct Image {
+  std::string bytes;
+  std::vector<std::string> symbols;
+  std::vector<std::string> parameter_kinds;
+};
+
+absl::StatusOr<Image> ChooseImage(const ModuleCode& code, const Device& device) {
+  const std::string& architecture = device.description().architecture;
+  int wanted = 0;
+  if (!absl::SimpleAtoi(absl::StripPrefix(architecture, "sm_"), &wanted)) return absl::InternalError(architecture);
+  const std::string* best = nullptr;
+  int best_number = 0;
+  std::vector<int> found;
+  for (const std::string& cubin : code.cubins) {
+    ASSIGN_OR_RETURN(const int number, At(absl::StrCat("cubins[", found.size(), "]"), CubinArchitecture(cubin)));
+    found.push_back(number);
+    // A cubin also runs on later chips of its generation.
+    if (number / 10 == wanted / 10 && number <= wanted && number > best_number) {
+      best = &cubin;
+      best_number = number;
+    }
+  }
+  if (best != nullptr) return Image{*best, code.kernels};
+  if (!code.ptx.empty()) return Image{std::string(absl::StripPrefix(code.ptx, "\xEF\xBB\xBF")), code.kernels};
+  if (code.source.text.empty()) {
+    return Invalid("it has cubins only for sm_", absl::StrJoin(found, ", sm_"), " but ", device.description().id(),
+                   " is ", architecture, "; add a cubin for that, PTX or source");
+  }
+  ASSIGN_OR_RETURN(CompiledModule compiled, Compile(code, architecture, device.cache()));
+  return Image{std::move(compiled.cubin), std::move(compiled.symbols), std::move(compiled.parameter_kinds)};
+}
+
+absl::StatusOr<std::shared_ptr<CUmod_st>> LoadImage(const std::string& image,
+                                                    const std::shared_ptr<const Context>& context) {
+  char log[4096] = {};
+  CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+  void* values[] = {log, reinterpret_cast<void*>(sizeof log - 1)};  // NOLINT(performance-no-int-to-ptr)
+  CUmodule module = nullptr;
+  const CUresult result = driver().cuModuleLoadDataEx(&module, image.c_str(), std::size(options), options, values);
+  const absl::Status status = ToStatus(result, "loading it");
+  if (result >= CUDA_ERROR_INVALID_IMAGE && result <= CUDA_ERROR_INVALID_SOURCE) {
+    return Invalid(status.message(), log[0] ? ":\n" : "", absl::StripTrailingAsciiWhitespace(log));
+  }
+  RETURN_IF_ERROR(status);
+  return std::shared_ptr<CUmod_st>(module, [context](CUmodule loaded) {
+    const ScopedContext scope(*context);
+    driver().cuModuleUnload(loaded);
+  });
+}
+
+// Fills in what the driver knows of `kernel.function`.
+absl::Status Inspect(CudaKernel& kernel, const DeviceLimits& limits, const Context& context) {
+  // Now, since loading at the first launch could wait for other work, or happen inside a capture.
+  RETURN_IF_ERROR(CU(cuFuncLoad, kernel.function));
+  for (size_t offset = 0, size = 0;
+       driver().cuFuncGetParamInfo(kernel.function, kernel.parameters.size(), &offset, &size) == CUDA_SUCCESS;) {
+    kernel.parameters.push_back({static_cast<int64_t>(size)});
+  }
+  int max_threads = 0;
+  int static_shared = 0;
+  RETURN_IF_ERROR(CU(cuFuncGetAttribute, &max_threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, kernel.function));
+  RETURN_IF_ERROR(CU(cuFuncGetAttribute, &static_shared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, kernel.function));
+  RETURN_IF_ERROR(CU(cuFuncSetAttribute, kernel.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                     static_cast<int>(limits.max_shared_bytes_per_block - static_shared)));
+  // The kernel keeps its module, and that the context.
+  const auto occupancy = [function = kernel.function, &context](int64_t threads, int64_t shared_bytes) -> int64_t {
+    const ScopedContext scope(context);
+    int blocks = 0;
+    driver().cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, function, static_cast<int>(threads), shared_bytes);
+    return blocks;
+  };
+  kernel.limits = {max_threads, static_shared, occupancy};
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::InlinedVector<CUlaunchAttribute, 2> LaunchAttributes(const LaunchDimensions& dimensions) {
+  absl::InlinedVector<CUlaunchAttribute, 2> attributes;
+  if (dimensions.cooperative)
+    attributes.push_back({.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value = {.cooperative = 1}});
+  if (dimensions.cluster != kOne) {
+    const auto [x, y, z] = Narrow(dimensions.cluster);
+    attributes.push_back({.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, .value = {.clusterDim = {x, y, z}}});
+  }
+  return attributes;
+}
+
+absl::StatusOr<int> CubinArchitecture(std::string_view cubin) {
+  Elf64_Ehdr header{};
+  cubin.copy(reinterpret_cast<char*>(&header), sizeof header);
+  if (!cubin.starts_with(ELFMAG) || header.e_machine != EM_CUDA) return Invalid("it is not a cubin");
+  const auto holds = [&](uint64_t offset, uint64_t bytes) {
+    return offset <= cubin.size() && bytes <= cubin.size() - offset;
+  };
+  if (!holds(0, sizeof header) || !holds(header.e_shoff, uint64_t{header.e_shnum} * header.e_shentsize) ||
+      !holds(header.e_phoff, uint64_t{header.e_phnum} * header.e_phentsize)) {
+    return Invalid("it is cut off after ", cubin.size(), " bytes");
+  }
+  // Version 8 of the format moved the field up by a byte.
+  return header.e_flags >> (header.e_ident[EI_ABIVERSION] >= 8 ? 8 : 0) & 0xff;
+}
+
+absl::StatusOr<std::vector<std::shared_ptr<const Kernel>>> LoadModule(const ModuleCode& code, const Device& device,
+                                                                      const std::shared_ptr<const Context>& context) {
+  ASSIGN_OR_RETURN(const Image image, ChooseImage(code, device));
+  const ScopedContext scope(*context);
+  ASSIGN_OR_RETURN(const auto module, LoadImage(image.bytes, context));
+  std::vector<std::shared_ptr<const Kernel>> kernels;
+  for (size_t i = 0; i < code.kernels.size(); ++i) {
+    auto kernel = std::make_shared<CudaKernel>();
+    kernel->name = code.kernels[i];
+    kernel->module = module;
+    const CUresult result = driver().cuModuleGetFunction(&kernel->function, module.get(), image.symbols[i].c_str());
+    if (result == CUDA_ERROR_NOT_FOUND) {
+      return Invalid("it has no kernel \"", kernel->name,
+                     "\"; in PTX and cubins, one that is not extern \"C\" has a mangled name");
+    }
+    RETURN_IF_ERROR(ToStatus(result, "cuModuleGetFunction"));
+    RETURN_IF_ERROR(Inspect(*kernel, device.description().limits, *context));
+    if (!image.parameter_kinds.empty()) {
+      for (size_t p = 0; p < std::min(kernel->parameters.size(), image.parameter_kinds[i].size()); ++p) {
+        kernel->parameters[p].kind = static_cast<KernelParameter::Kind>(image.parameter_kinds[i][p]);
+      }
+    }
+    kernels.push_back(std::move(kernel));
+  }
+  return kernels;
+}
+
+}  // namespace thunkrt::cuda

@@ -1,0 +1,24 @@
+// Compiles CUDA C++ to a cubin. It needs NVRTC but no driver or GPU, and not even NVRTC for what is cached.
+// Thread-safe.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "device/disk_cache.h"
+#include "device/kernel.h"
+
+namespace thunkrt::cuda {
+
+struct CompiledModule {
+  std::string cubin;
+  // For each of ModuleCode::kernels: its symbol, and a KernelParameter::Kind for each of its parameters.
+  std::vector<std::string> symbols;
+  std::vector<std::string> parameter_kinds;
+};
+
+// `architecture` is such as "sm_90".
+absl::StatusOr<CompiledModule> Compile(const ModuleCode& code, const std::string& architecture, const DiskCache& cache);
+
+}  // namespace thunkrt::cuda

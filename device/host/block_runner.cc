@@ -1,0 +1,183 @@
+#include "device/host/block_runner.h"
+
+#include <bit>
+#include <boost/context/fiber.hpp>
+#include <boost/context/protected_fixedsize_stack.hpp>
+#include <new>
+#include <thread>
+
+#include "base/math.h"
+#include "base/status.h"
+
+namespace thunkrt::host {
+namespace {
+
+// A GPU thread's local memory is at most 512 KiB. Pages are only touched as they are used.
+constexpr size_t kStackBytes = size_t{640} << 10;
+
+}  // namespace
+
+struct BlockRunner::Fiber {
+  boost::context::fiber self;
+  boost::context::fiber* scheduler = nullptr;
+};
+
+BlockRunner::BlockRunner() : host_abi::Block{} {
+  ended = [](Block* block, unsigned thread) { static_cast<BlockRunner*>(block)->Ended(thread); };
+  meet_block = [](Block* block, unsigned thread, bool vote) {
+    return static_cast<BlockRunner*>(block)->MeetBlock(thread, vote);
+  };
+  meet_warp = [](Block* block, unsigned thread, unsigned lanes, unsigned long long value, unsigned source_lane) {
+    return static_cast<BlockRunner*>(block)->MeetWarp(thread, lanes, value, source_lane);
+  };
+  trap = [](Block* block) { static_cast<BlockRunner*>(block)->Trap(); };
+  pause = [](Block* block) {
+    auto* self = static_cast<BlockRunner*>(block);
+    if (self->launch_->failed) self->Trap();
+    std::this_thread::yield();
+  };
+}
+
+BlockRunner::~BlockRunner() = default;
+
+absl::Status BlockRunner::Run(GridLaunch& launch, int64_t number) {
+  launch_ = &launch;
+  for (int axis = 0; axis < 3; ++axis) {
+    grid[axis] = launch.dimensions.grid[axis];
+    size[axis] = launch.dimensions.block[axis];
+    index[axis] = number % grid[axis];
+    number /= grid[axis];
+  }
+  threads = size[0] * size[1] * size[2];
+  next = alive_ = 0;
+  waited = trapped_ = false;
+
+  std::string_view fault;
+  while (!trapped_ && (!ready_.empty() || next < threads)) {
+    if (!ready_.empty()) {
+      current_ = ready_.front();
+      ready_.pop_front();
+    } else if (current_ = IdleFiber(); current_ == nullptr) {
+      fault = "there is no memory for its threads' stacks";
+      break;
+    }
+    current_->self = std::move(current_->self).resume();
+  }
+  if (trapped_) fault = "a thread trapped or failed an assertion";
+  if (fault.empty() && alive_ > 0) fault = "its threads wait at different barriers or warp operations";
+  if (fault.empty()) return absl::OkStatus();
+
+  ready_.clear();
+  idle_.clear();
+  fibers_.clear();
+  // Only the first block to fail has the cause.
+  if (launch.failed.exchange(true)) return absl::OkStatus();
+  return absl::InternalError(absl::StrCat("block (", index[0], ",", index[1], ",", index[2], ") faulted: ", fault));
+}
+
+BlockRunner::Fiber* BlockRunner::IdleFiber() {
+  if (!idle_.empty()) {
+    Fiber* fiber = idle_.back();
+    idle_.pop_back();
+    return fiber;
+  }
+  Fiber* fiber = fibers_.emplace_back(std::make_unique<Fiber>()).get();
+  const auto work = [this, fiber](boost::context::fiber&& scheduler) -> boost::context::fiber {
+    // On this stack, so that it is unwound with the fiber.
+    boost::context::fiber back = std::move(scheduler);
+    fiber->scheduler = &back;
+    while (true) {
+      launch_->kernel.run(this, launch_->arguments);
+      idle_.push_back(fiber);
+      Suspend();
+    }
+  };
+  try {
+    fiber->self = {std::allocator_arg, boost::context::protected_fixedsize_stack(kStackBytes), work};
+  } catch (const std::bad_alloc&) {
+    return nullptr;
+  }
+  return fiber;
+}
+
+void BlockRunner::Suspend() {
+  boost::context::fiber& scheduler = *current_->scheduler;
+  scheduler = std::move(scheduler).resume();
+}
+
+void BlockRunner::Trap() {
+  trapped_ = true;
+  Suspend();
+}
+
+// Until now each thread ran to its end, so those before `thread` have ended and the others are alive.
+void BlockRunner::StartWaiting(unsigned thread) {
+  if (waited) return;
+  waited = true;
+  alive_ = threads - thread;
+  threads_.resize(threads);
+  warps_.assign(CeilDiv(threads, kWarpSize), {});
+  for (unsigned other = thread; other < threads; ++other) warps_[other / kWarpSize].alive |= 1u << other % kWarpSize;
+  at_barrier_.clear();
+  yes_votes_ = 0;
+}
+
+// As on a GPU, nobody waits for a thread that has ended.
+void BlockRunner::Ended(unsigned thread) {
+  --alive_;
+  Warp& warp = warps_[thread / kWarpSize];
+  warp.alive &= ~(1u << thread % kWarpSize);
+  for (unsigned lanes = warp.arrived; lanes != 0; lanes = (lanes & (lanes - 1)) & warp.arrived) {
+    ReleaseWarpIfComplete(thread - thread % kWarpSize + std::countr_zero(lanes));
+  }
+  ReleaseBlockIfComplete();
+}
+
+host_abi::Votes BlockRunner::MeetBlock(unsigned thread, bool vote) {
+  StartWaiting(thread);
+  at_barrier_.push_back(current_);
+  yes_votes_ += vote;
+  ReleaseBlockIfComplete();
+  Suspend();
+  // Still this barrier's: the next one cannot complete without this thread.
+  return last_votes_;
+}
+
+void BlockRunner::ReleaseBlockIfComplete() {
+  if (at_barrier_.size() != alive_) return;
+  last_votes_ = {alive_, std::exchange(yes_votes_, 0)};
+  ready_.insert(ready_.end(), at_barrier_.begin(), at_barrier_.end());
+  at_barrier_.clear();
+}
+
+host_abi::Exchange BlockRunner::MeetWarp(unsigned thread, unsigned lanes, unsigned long long value,
+                                         unsigned source_lane) {
+  StartWaiting(thread);
+  threads_[thread] = {.fiber = current_, .lanes = lanes, .source_lane = source_lane, .value = value};
+  warps_[thread / kWarpSize].arrived |= 1u << thread % kWarpSize;
+  ReleaseWarpIfComplete(thread);
+  Suspend();
+  return threads_[thread].result;
+}
+
+void BlockRunner::ReleaseWarpIfComplete(unsigned thread) {
+  Warp& warp = warps_[thread / kWarpSize];
+  Thread* const lanes = &threads_[thread - thread % kWarpSize];
+  const unsigned members = threads_[thread].lanes & warp.alive;
+  if ((members & ~warp.arrived) != 0) return;
+  unsigned ballot = 0;
+  for (unsigned rest = members; rest != 0; rest &= rest - 1) {
+    const int lane = std::countr_zero(rest);
+    // That lane is at another operation, with other lanes.
+    if (lanes[lane].lanes != threads_[thread].lanes) return;
+    if (lanes[lane].value != 0) ballot |= 1u << lane;
+  }
+  for (unsigned rest = members; rest != 0; rest &= rest - 1) {
+    Thread& lane = lanes[std::countr_zero(rest)];
+    lane.result = {(members >> lane.source_lane & 1) != 0 ? lanes[lane.source_lane].value : lane.value, ballot};
+    ready_.push_back(lane.fiber);
+  }
+  warp.arrived &= ~members;
+}
+
+}  // namespace thunkrt::host

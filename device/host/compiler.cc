@@ -1,0 +1,140 @@
+#include "device/host/compiler.h"
+
+#include <fcntl.h>
+#include <gnu/libc-version.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "base/file.h"
+#include "base/math.h"
+#include "base/status.h"
+#include "device/kernels/preludes.h"
+
+namespace thunkrt::host {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Without FMA contraction, results do not depend on the processor.
+constexpr std::string_view kCommand =
+    "g++ -std=c++20 -O2 -w -fPIC -shared -pipe -nostdinc++ -fvisibility=hidden -fno-exceptions -fno-rtti "
+    "-fno-threadsafe-statics -fno-strict-aliasing -fno-math-errno -ffp-contract=off -fwrapv -fmax-errors=5 "
+    "-fno-diagnostics-show-caret -Iinclude module.cc -o module.so -Wl,-z,defs -Wl,--as-needed";
+
+// Every `extern __shared__ T name[];` means the same bytes, under whatever name. No macro can say that, so each such
+// declaration is given one symbol. Returns whether there was any.
+bool NameDynamicShared(std::string& text) {
+  constexpr std::string_view kShared = "__shared__";
+  bool found = false;
+  for (size_t at = text.find(kShared); at != text.npos; at = text.find(kShared, at + 1)) {
+    const std::string_view before = std::string_view(text).substr(0, at);
+    const size_t statement = before.find_last_of(";{}\n") + 1;
+    const size_t end = text.find(';', at);
+    if (end == text.npos || !absl::StripLeadingAsciiWhitespace(before.substr(statement)).starts_with("extern "))
+      continue;
+    text.insert(end, " asm(\"thunkrt_dynamic_shared\")");
+    text.replace(at, kShared.size(), "__thread");
+    found = true;
+  }
+  return found;
+}
+
+absl::Status RunCompiler(const fs::path& folder) {
+  std::vector<std::string> words = absl::StrSplit(kCommand, ' ');
+  std::vector<char*> argv(words.size() + 1);
+  std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
+  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "log", O_WRONLY | O_CREAT, 0600);
+  pid_t child = 0;
+  const int error = posix_spawnp(&child, argv[0], &actions, nullptr, argv.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) return absl::ErrnoToStatus(error, "the host device needs g++ 12 or later on the PATH");
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  if (status == 0 && access((folder / "module.so").c_str(), R_OK) == 0) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const std::string log, ReadFile(folder / "log"));
+  return Invalid("it does not compile for the host device:\n", absl::StripTrailingAsciiWhitespace(log));
+}
+
+absl::Status Compile(const std::string& text, const std::vector<SourceFile>& headers, const fs::path& folder) {
+  const auto write_header = [&](const std::string& name, std::string_view contents) {
+    const fs::path path = folder / "include" / name;
+    std::error_code reported_by_the_write;
+    fs::create_directories(path.parent_path(), reported_by_the_write);
+    return WriteFile(path, {contents});
+  };
+  for (const char* name : kPreludeHeaders) RETURN_IF_ERROR(write_header(name, ""));
+  for (const SourceFile& header : headers) RETURN_IF_ERROR(write_header(header.name, header.text));
+  RETURN_IF_ERROR(WriteFile(folder / "module.cc", {text}));
+  return RunCompiler(folder);
+}
+
+absl::StatusOr<DynamicLibrary> Build(ModuleCode code, const DiskCache& cache) {
+  bool dynamic_shared = NameDynamicShared(code.source.text);
+  for (SourceFile& header : code.headers) dynamic_shared |= NameDynamicShared(header.text);
+  std::string epilogue;
+  for (size_t i = 0; i < code.kernels.size(); ++i) {
+    absl::StrAppend(&epilogue, "THUNKRT_EXPORT(thunkrt_kernel_", i, ", ", code.kernels[i], ")\n");
+  }
+  if (dynamic_shared) {
+    absl::StrAppend(&epilogue, "alignas(128) __thread char thunkrt_dynamic_shared[",
+                    DeviceLimits().max_shared_bytes_per_block, "];\n");
+  }
+  using namespace embedded;
+  const std::string text =
+      code.Assemble(absl::StrCat(kHostAbi, kHostPrelude, kHostMath, kPrelude, kHostEntry), epilogue);
+  std::vector<std::string_view> key = {kCommand, gnu_get_libc_version(), text};
+  code.AppendHeaders(key);
+
+  ASSIGN_OR_RETURN(const TemporaryDirectory folder, TemporaryDirectory::Create());
+  const fs::path path = folder.path() / "module.so";
+  if (const std::optional<std::string> cached = cache.Find(key)) {
+    RETURN_IF_ERROR(WriteFile(path, {*cached}));
+  } else {
+    RETURN_IF_ERROR(Compile(text, code.headers, folder.path()));
+    ASSIGN_OR_RETURN(const std::string compiled, ReadFile(path));
+    cache.Store(key, compiled);
+  }
+  return DynamicLibrary::Open(path, /*unload=*/true);
+}
+
+// A GPU multiprocessor's: 2,048 threads, 32 blocks, and one block's worth of shared memory.
+int64_t Occupancy(int64_t threads, int64_t shared_bytes) {
+  return std::min<int64_t>({2048 / RoundUp(threads, kWarpSize), 32,
+                            DeviceLimits().max_shared_bytes_per_block / std::max<int64_t>(shared_bytes, 1)});
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<std::shared_ptr<const Kernel>>> LoadModule(const ModuleCode& code, const DiskCache& cache) {
+  if (code.source.text.empty()) {
+    return absl::UnimplementedError("it has only PTX or cubins, and the host device needs CUDA C++ source");
+  }
+  ASSIGN_OR_RETURN(const DynamicLibrary library, Build(code, cache));
+  std::vector<std::shared_ptr<const Kernel>> kernels;
+  for (const std::string& name : code.kernels) {
+    const host_abi::Kernel* entry = nullptr;
+    RETURN_IF_ERROR(library.Find(absl::StrCat("thunkrt_kernel_", kernels.size()), entry));
+    auto kernel = std::make_shared<HostKernel>(library, *entry);
+    kernel->name = name;
+    kernel->limits.occupancy = Occupancy;
+    for (int i = 0; entry->kinds[i] != 0; ++i) {
+      kernel->parameters.push_back(
+          {static_cast<int64_t>(entry->sizes[i]), static_cast<KernelParameter::Kind>(entry->kinds[i])});
+    }
+    kernels.push_back(std::move(kernel));
+  }
+  return kernels;
+}
+
+}  // namespace thunkrt::host

@@ -1,0 +1,154 @@
+#include "device/host/host_stream.h"
+
+#include <chrono>
+#include <cstring>
+#include <future>
+
+#include "base/status.h"
+#include "device/host/library/host_libraries.h"
+#include "device/host/processor.h"
+#include "device/host/replay.h"
+#include "device/host/work_queue.h"
+#include "device/library/libraries.h"
+
+namespace thunkrt::host {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+class HostEvent final : public Event {
+ public:
+  explicit HostEvent(std::shared_future<Clock::time_point> time) : time_(std::move(time)) {}
+
+  absl::StatusOr<bool> Reached() const override {
+    return time_.wait_for(Clock::duration(0)) == std::future_status::ready;
+  }
+
+  absl::Status Wait() const override {
+    time_.wait();
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<double> SecondsSince(const Event& earlier) const override {
+    const auto* start = dynamic_cast<const HostEvent*>(&earlier);
+    if (start == nullptr) return Invalid("the events are of different devices");
+    return std::chrono::duration<double>(time_.get() - start->time_.get()).count();
+  }
+
+ private:
+  std::shared_future<Clock::time_point> time_;
+};
+
+class HostRecording final : public Recording {
+ public:
+  HostRecording(absl::Span<const Command> commands, const DeviceOptions& options, WorkQueue& queue,
+                Processor& processor)
+      : commands_(commands),
+        check_order_(options.check_order),
+        queue_(queue),
+        processor_(processor),
+        state_(std::make_shared<State>(State{Replay(commands), std::mt19937_64(options.replay_seed)})) {}
+
+  absl::Status Launch(Slots slots) override {
+    if (!slots_ || Slots(*slots_) != slots) {
+      if (check_order_) RETURN_IF_ERROR(CheckOrder(commands_, slots));
+      slots_ = std::make_shared<const std::vector<void*>>(slots.begin(), slots.end());
+    }
+    queue_.Add([state = state_, slots = slots_, &processor = processor_] {
+      return state->replay.Run(*slots, processor, state->random);
+    });
+    return absl::OkStatus();
+  }
+
+ private:
+  // Launches in flight share these, so the recording may be dropped or given new addresses meanwhile.
+  struct State {
+    Replay replay;
+    std::mt19937_64 random;
+  };
+
+  absl::Span<const Command> commands_;
+  bool check_order_;
+  WorkQueue& queue_;
+  Processor& processor_;
+  std::shared_ptr<State> state_;
+  std::shared_ptr<const std::vector<void*>> slots_;
+};
+
+class HostStream final : public Stream {
+ public:
+  HostStream(std::shared_ptr<Device> device, DeviceOptions options)
+      : device_(std::move(device)), options_(std::move(options)) {}
+
+  Device& device() const override { return *device_; }
+  void* native_handle() const override { return nullptr; }
+
+  Libraries& libraries() override {
+    if (!libraries_) libraries_ = MakeHostLibraries(*this);
+    return *libraries_;
+  }
+
+  absl::StatusOr<Memory> Allocate(int64_t bytes) override {
+    ASSIGN_OR_RETURN(Memory memory, device_->AllocatePinned(bytes));
+    void* const data = memory.data();
+    return Memory(data, bytes, [this, self = shared_from_this(), memory = std::move(memory)]() mutable {
+      queue_.Add([memory = std::move(memory)] { return absl::OkStatus(); });
+    });
+  }
+
+  absl::Status Copy(const void* from, void* to, int64_t bytes) override {
+    if (bytes == 0) return absl::OkStatus();
+    queue_.Add([=] {
+      std::memcpy(to, from, bytes);
+      return absl::OkStatus();
+    });
+    return absl::OkStatus();
+  }
+
+  absl::Status Enqueue(const Command& command, Slots slots) override {
+    queue_.Add([this, command, operands = command.Resolve(slots)] { return processor_.Execute(command, operands); });
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::unique_ptr<Recording>> Record(absl::Span<const Command> commands, Slots, bool) override {
+    return std::make_unique<HostRecording>(commands, options_, queue_, processor_);
+  }
+
+  // Any call can be part of a replay, and none launches kernels.
+  absl::StatusOr<std::vector<KernelLaunch>> Rehearse(const Command&) override { return std::vector<KernelLaunch>(); }
+
+  absl::StatusOr<std::shared_ptr<const Event>> Mark() override {
+    std::promise<Clock::time_point> time;
+    auto event = std::make_shared<HostEvent>(time.get_future());
+    const auto reach = [](std::promise<Clock::time_point>& time) {
+      time.set_value(Clock::now());
+      return absl::OkStatus();
+    };
+    queue_.Add(std::bind_front(reach, std::move(time)), /*always=*/true);
+    return event;
+  }
+
+  absl::Status WaitFor(std::shared_ptr<const Event> event) override {
+    queue_.Add([event = std::move(event)] { return event->Wait(); });
+    return absl::OkStatus();
+  }
+
+  absl::Status Wait() override { return queue_.Wait(); }
+  absl::StatusOr<bool> CheckIdle() override { return queue_.IsIdle(); }
+
+ private:
+  const std::shared_ptr<Device> device_;
+  const DeviceOptions options_;
+  std::unique_ptr<Libraries> libraries_;
+  Processor processor_;
+  // Last, so that its tasks end before what they use goes.
+  WorkQueue queue_;
+};
+
+}  // namespace
+
+std::shared_ptr<Stream> MakeStream(std::shared_ptr<Device> device, const DeviceOptions& options) {
+  return std::make_shared<HostStream>(std::move(device), options);
+}
+
+}  // namespace thunkrt::host

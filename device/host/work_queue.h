@@ -1,0 +1,46 @@
+// Tasks that run one at a time, in order, behind the caller's back: what makes a host stream asynchronous. Thread-safe.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/status/status.h"
+
+namespace thunkrt::host {
+
+class WorkQueue {
+ public:
+  using Task = absl::AnyInvocable<absl::Status()>;
+
+  WorkQueue();
+  // Finishes the tasks.
+  ~WorkQueue();
+
+  // Waits while the queue is full. After a task has failed, and until Wait() has reported that, only those marked
+  // `always` are run.
+  void Add(Task task, bool always = false);
+  absl::Status Wait();
+  bool IsIdle();
+
+ private:
+  struct Entry {
+    Task task;
+    bool always;
+  };
+
+  bool HasWork() const { return !running_ && !entries_.empty(); }
+  void RunNext(std::unique_lock<std::mutex>& lock);
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<Entry> entries_;
+  bool running_ = false;
+  bool closing_ = false;
+  absl::Status failure_;
+  std::thread worker_;
+};
+
+}  // namespace thunkrt::host

@@ -1,0 +1,89 @@
+#include "runtime/schedule.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+#include "base/status.h"
+#include "runtime/dependencies.h"
+#include "runtime/unroll.h"
+
+namespace thunkrt {
+namespace {
+
+// Empty if the command itself can be recorded.
+absl::StatusOr<std::string> WhyUnrecordable(const Command& command, Stream& stream) {
+  if (const auto* step = command.get<Command::HostStep>()) return step->reason;
+  const auto* call = command.get<Command::Call>();
+  if (call == nullptr) return "";
+  if (!call->unrecordable.empty() || !call->foreign) return call->unrecordable;
+  const absl::Status trial = stream.Rehearse(command).status();
+  // A failure to record is survivable; one of the device is not.
+  RETURN_IF_ERROR(command.Blame(stream.Wait()));
+  return trial.ok() ? "" : absl::StrCat("a trial recording failed: ", trial.message());
+}
+
+class Scheduler {
+ public:
+  Scheduler(const ExecutorOptions& options, SlotTable& slots)
+      : options_(options),
+        slots_(slots),
+        unroller_(options.stream->device(), slots.control_slot(), SlotTable::kReservedControlBytes, options.unroll) {}
+
+  absl::StatusOr<Schedule> Make(Block commands) {
+    Schedule schedule;
+    absl::Status status;
+    ForEachCommand(commands, [&](const Command& command) {
+      if (options_.mode == Mode::kStream || !status.ok() || unrecordable_.contains(command.origin)) return;
+      const absl::StatusOr<std::string> reason = WhyUnrecordable(command, *options_.stream);
+      status = reason.status();
+      if (!status.ok() || reason->empty()) return;
+      unrecordable_.insert(command.origin);
+      schedule.host_driven.push_back(absl::StrCat(*command.origin, ": ", *reason));
+    });
+    RETURN_IF_ERROR(status);
+    ASSIGN_OR_RETURN(schedule.steps, MakeSteps(std::move(commands)));
+    RETURN_IF_ERROR(slots_.AllocateControl(*options_.stream, unroller_.state_bytes()));
+    return schedule;
+  }
+
+ private:
+  bool IsRecordable(const Command& command) const {
+    bool recordable = options_.mode == Mode::kGraph;
+    if (recordable)
+      ForEachCommand({&command, 1}, [&](const Command& inner) { recordable &= !unrecordable_.contains(inner.origin); });
+    return recordable;
+  }
+
+  absl::StatusOr<std::vector<Step>> MakeSteps(Block commands) {
+    std::vector<Step> steps;
+    for (Command& command : commands) {
+      if (IsRecordable(command)) {
+        if (steps.empty() || !steps.back().recorded) steps.push_back({.recorded = true});
+        RETURN_IF_ERROR(unroller_.Append(std::move(command), steps.back().commands));
+        continue;
+      }
+      Step& step = steps.emplace_back();
+      for (Block& block : std::exchange(command.blocks, {})) {
+        ASSIGN_OR_RETURN(step.blocks.emplace_back(), MakeSteps(std::move(block)));
+      }
+      step.commands.push_back(std::move(command));
+    }
+    for (Step& step : steps) {
+      if (step.recorded) Order(absl::MakeSpan(step.commands), slots_.places(), options_.overlap);
+    }
+    return steps;
+  }
+
+  const ExecutorOptions& options_;
+  SlotTable& slots_;
+  Unroller unroller_;
+  absl::flat_hash_set<const std::string*> unrecordable_;
+};
+
+}  // namespace
+
+absl::StatusOr<Schedule> MakeSchedule(Block commands, const ExecutorOptions& options, SlotTable& slots) {
+  return Scheduler(options, slots).Make(std::move(commands));
+}
+
+}  // namespace thunkrt

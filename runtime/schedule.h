@@ -1,0 +1,34 @@
+// How an executor goes through its commands: which stretches are recorded, and what the host drives between them.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "device/command.h"
+#include "device/stream.h"
+#include "runtime/options.h"
+#include "runtime/slot_table.h"
+
+namespace thunkrt {
+
+struct Step {
+  // Recorded commands, or one that the host drives. The blocks of that one have moved into `blocks`.
+  Block commands;
+  bool recorded = false;
+  // Made by the first run that gets here.
+  std::unique_ptr<Recording> recording;
+  std::vector<std::vector<Step>> blocks;
+};
+
+struct Schedule {
+  std::vector<Step> steps;
+  // In graph mode: each thunk that cannot be recorded, and why. The loops and branches round it cannot be either.
+  std::vector<std::string> host_driven;
+};
+
+// Also allocates the control memory of `slots`.
+absl::StatusOr<Schedule> MakeSchedule(Block commands, const ExecutorOptions& options, SlotTable& slots);
+
+}  // namespace thunkrt

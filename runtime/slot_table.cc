@@ -1,0 +1,107 @@
+#include "runtime/slot_table.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+#include "runtime/arena.h"
+
+namespace thunkrt {
+namespace {
+
+// Says what takes the most of an arena that could not be had.
+std::string DescribeArena(const Scope& scope, const Block& commands, absl::Span<const int64_t> slot_bytes,
+                          int64_t bytes) {
+  int32_t largest = kStopSlot;
+  std::string owner;
+  ForEachCommand(commands, [&](const Command& command) {
+    for (const Operand& operand : command.operands) {
+      if (slot_bytes[operand.slot] <= slot_bytes[largest]) continue;
+      largest = operand.slot;
+      owner = absl::StrCat("the scratch of ", *command.origin);
+    }
+  });
+  const auto buffer = std::ranges::find(scope.buffers(), largest, &Buffer::slot);
+  if (buffer != scope.buffers().end()) owner = absl::StrCat("temporary \"", buffer->name, "\" (", buffer->shape, ")");
+  return absl::StrCat("the arena needs ", bytes, " bytes, of which the largest part is ", slot_bytes[largest],
+                      " bytes for ", owner);
+}
+
+absl::StatusOr<Memory> Allocate(const ExecutorOptions& options, int64_t bytes) {
+  if (!options.allocator) return options.stream->Allocate(bytes);
+  ASSIGN_OR_RETURN(Memory memory, options.allocator(bytes));
+  if (memory.data() == nullptr || memory.bytes() < bytes) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the allocator gave only ", memory.data() ? memory.bytes() : 0, " bytes"));
+  }
+  if (reinterpret_cast<uintptr_t>(memory.data()) % kMaxAlignment != 0) {
+    return Invalid("the allocator's memory is not aligned to ", kMaxAlignment, " bytes");
+  }
+  RETURN_IF_ERROR(
+      At("the allocator's memory", options.stream->device().CheckAddress(memory.data(), /*in_host_memory=*/false)));
+  return memory;
+}
+
+}  // namespace
+
+absl::StatusOr<SlotTable> SlotTable::Create(const Executable& executable, const ExecutorOptions& options,
+                                            const Block& commands, absl::Span<const int64_t> scratch_bytes) {
+  const Scope& scope = executable.program().scope();
+  std::vector<int64_t> slot_bytes(scope.slot_count());
+  slot_bytes.insert(slot_bytes.end(), scratch_bytes.begin(), scratch_bytes.end());
+  SlotTable table;
+  table.addresses_.resize(slot_bytes.size() + 1);
+  for (int32_t slot = 0; slot < table.addresses_.size(); ++slot) table.places_.push_back({.region = slot});
+
+  ASSIGN_OR_RETURN(Memory flags, executable.device().AllocatePinned(kMaxAlignment));
+  table.addresses_[kStopSlot] = table.Keep(std::move(flags));
+  for (const auto& [slot, address] : executable.constants()) table.addresses_[slot] = address;
+  for (const Buffer& buffer : scope.buffers()) {
+    if (buffer.role != Role::kTemporary || buffer.is_view) continue;
+    if (!buffer.in_host_memory) {
+      slot_bytes[buffer.slot] = buffer.shape.bytes();
+      continue;
+    }
+    ASSIGN_OR_RETURN(Memory memory, At(absl::StrCat("temporary \"", buffer.name, "\""),
+                                       executable.device().AllocatePinned(buffer.shape.bytes())));
+    table.addresses_[buffer.slot] = table.Keep(std::move(memory));
+  }
+  RETURN_IF_ERROR(table.AllocateArena(executable, options, commands, slot_bytes));
+  return table;
+}
+
+absl::Status SlotTable::AllocateArena(const Executable& executable, const ExecutorOptions& options,
+                                      const Block& commands, absl::Span<const int64_t> slot_bytes) {
+  const Scope& scope = executable.program().scope();
+  const bool compact = options.compact_arena || !options.overlap || options.mode == Mode::kStream;
+  ArenaLayout layout = LayOutArena(commands, slot_bytes, scope.slot_count(), compact);
+  if (layout.bytes == 0) return absl::OkStatus();
+  absl::StatusOr<Memory> arena = Allocate(options, layout.bytes);
+  if (absl::IsResourceExhausted(arena.status()) && !compact) {
+    layout = LayOutArena(commands, slot_bytes, scope.slot_count(), /*compact=*/true);
+    arena = Allocate(options, layout.bytes);
+  }
+  if (!arena.ok()) return At(DescribeArena(scope, commands, slot_bytes, layout.bytes), arena.status());
+
+  arena_bytes_ = layout.bytes;
+  char* const base = static_cast<char*>(Keep(*std::move(arena)));
+  const auto region = static_cast<int32_t>(places_.size());
+  for (int32_t slot = 0; slot < slot_bytes.size(); ++slot) {
+    if (slot_bytes[slot] == 0) continue;
+    addresses_[slot] = base + layout.offsets[slot];
+    places_[slot] = {region, layout.offsets[slot]};
+  }
+  return absl::OkStatus();
+}
+
+absl::Status SlotTable::AllocateControl(Stream& stream, int64_t bytes) {
+  static constexpr char kZeros[kReservedControlBytes] = {};
+  ASSIGN_OR_RETURN(Memory memory, stream.Allocate(bytes));
+  char* const base = static_cast<char*>(Keep(std::move(memory)));
+  addresses_[control_slot()] = addresses_[kPollTimeSlot] = base;
+  addresses_[kEffectsSlot] = base + kPollTimeOperand.bytes;
+  // Threads spin on the barrier, so it has a cache line to itself.
+  addresses_[kBarrierSlot] = base + kMaxAlignment;
+  return stream.CopyRepeating({kZeros, sizeof kZeros}, base, bytes);
+}
+
+}  // namespace thunkrt

@@ -1,0 +1,53 @@
+// Replaces counted loops with what a device can record.
+//
+// A trip of a conditional node costs several kernel boundaries, so trips are laid out one after another. A few trips
+// become straight code. A longer loop becomes
+//
+//   one trip, timed
+//   while (a group of trips is quick, and that many are left) { the group }
+//   while (any are left) { one trip }
+//
+// which bounds the graph's size, and lets a stop take effect soon however long the trips turn out to be. Each copy of
+// the body reads the index from its own entry of a table, so no kernel counts between the trips of a group.
+#pragma once
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "device/command.h"
+#include "device/device.h"
+
+namespace thunkrt {
+
+class Unroller {
+ public:
+  // The loops keep their counters in `state_slot`, from `first_offset` on. Without `enabled` every loop gets only the
+  // last line above.
+  Unroller(Device& device, int32_t state_slot, int64_t first_offset, bool enabled)
+      : device_(device),
+        state_slot_(state_slot),
+        state_end_(first_offset),
+        spare_commands_(enabled ? kMaxAddedCommands : 0) {}
+
+  // Appends `command`, with no Repeat left in it, to `out`.
+  absl::Status Append(Command command, Block& out) { return Expand(std::move(command), out).status(); }
+
+  // The bytes that `state_slot` needs.
+  int64_t state_bytes() const { return state_end_; }
+
+ private:
+  // Once unrolling has added this many commands to a program, the remaining loops are left rolled.
+  static constexpr int64_t kMaxAddedCommands = 100'000;
+
+  // These give the most trips that run in a row with no chance to stop.
+  absl::StatusOr<int64_t> Expand(Command command, Block& out);
+  absl::StatusOr<int64_t> ExpandLoop(const Command& loop, int64_t inner_trips, Block& out);
+  Operand TakeState(int64_t bytes);
+
+  Device& device_;
+  int32_t state_slot_;
+  int64_t state_end_;
+  int64_t spare_commands_;
+};
+
+}  // namespace thunkrt

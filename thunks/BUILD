@@ -1,0 +1,33 @@
+package(default_visibility = [
+    "//api:__subpackages__",
+    "//benchmarks:__subpackages__",
+    "//cli:__subpackages__",
+    "//emitter:__subpackages__",
+    "//examples:__subpackages__",
+    "//runtime:__subpackages__",
+    "//tests:__subpackages__",
+])
+
+cc_library(
+    name = "custom_call_abi",
+    hdrs = ["custom_call_abi.h"],
+    visibility = ["//visibility:public"],
+)
+
+cc_library(
+    name = "thunks",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(
+        ["*.h"],
+        exclude = ["custom_call_abi.h"],
+    ),
+    deps = [
+        ":custom_call_abi",
+        "//device",
+        "//device/library",
+        "//format:array",
+        "//format:literal",
+        "//format:program_file",
+        "//format:program_proto",
+    ],
+)

@@ -1,0 +1,51 @@
+#include "thunks/for.h"
+
+#include "base/status.h"
+#include "format/program.pb.h"
+#include "thunks/lowering.h"
+
+namespace thunkrt {
+namespace {
+
+class ForThunk final : public Thunk {
+ public:
+  ForThunk(std::vector<Use> index, std::vector<Children> body, int64_t count)
+      : Thunk(std::move(index), std::move(body)), count_(count) {}
+
+  std::string Describe() const override {
+    return absl::StrCat(count_, " trips", uses().empty() ? "" : ", index " + uses()[0].buffer->name);
+  }
+
+  absl::Status Lower(Lowering& lowering) const override {
+    Command loop{.action = Command::Repeat{count_}};
+    ASSIGN_OR_RETURN(loop.blocks.emplace_back(), lowering.LowerToBlock(children()[0].thunks));
+    if (!uses().empty()) loop.operands = {uses()[0].operand};
+    if (count_ > 0 && !loop.blocks[0].empty()) lowering.Add(std::move(loop));
+    return absl::OkStatus();
+  }
+
+ private:
+  int64_t count_;
+};
+
+}  // namespace
+
+ThunkOrError MakeFor(const proto::Thunk& thunk, Scope& scope, std::vector<Thunk::Children> children) {
+  const proto::For& loop = thunk.for_();
+  if (loop.count() < 0) return Invalid("count is negative: ", loop.count());
+  std::vector<Use> uses;
+  if (!loop.index().empty()) {
+    ASSIGN_OR_RETURN(const Use index, scope.Find("index", loop.index(), Access::kWrite));
+    RETURN_IF_ERROR(CheckScalar(index, {ElementType::kS32, ElementType::kS64}));
+    if (index.buffer->role != Role::kTemporary || index.buffer->is_view) {
+      return Invalid(index, " must be a temporary of its own, not a view or a parameter");
+    }
+    if (index.shape().type == ElementType::kS32 && loop.count() - 1 > INT32_MAX) {
+      return Invalid(index, " is s32, too small for ", loop.count(), " trips; make it s64");
+    }
+    uses.push_back(index);
+  }
+  return std::make_unique<ForThunk>(std::move(uses), std::move(children), loop.count());
+}
+
+}  // namespace thunkrt

@@ -1,0 +1,10 @@
+// For: a loop whose trip count is known.
+#pragma once
+
+#include "thunks/thunk.h"
+
+namespace thunkrt {
+
+MakeThunk MakeFor;
+
+}  // namespace thunkrt

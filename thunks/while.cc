@@ -1,0 +1,35 @@
+#include "thunks/while.h"
+
+#include "base/status.h"
+#include "format/program.pb.h"
+#include "thunks/lowering.h"
+
+namespace thunkrt {
+namespace {
+
+class WhileThunk final : public Thunk {
+ public:
+  WhileThunk(const Use& predicate, std::vector<Children> children) : Thunk({predicate}, std::move(children)) {}
+
+  std::string Describe() const override { return uses()[0].buffer->name; }
+
+  // The device tests before each trip and runs nothing else, so the condition goes before the loop and ends the body.
+  absl::Status Lower(Lowering& lowering) const override {
+    ASSIGN_OR_RETURN(Block condition, lowering.LowerToBlock(children()[0].thunks));
+    ASSIGN_OR_RETURN(Block body, lowering.LowerToBlock(children()[1].thunks));
+    RETURN_IF_ERROR(lowering.Duplicate(condition, body));
+    for (Command& command : condition) lowering.Add(std::move(command));
+    lowering.Add(MakeWhile(uses()[0].operand, std::move(body)));
+    return absl::OkStatus();
+  }
+};
+
+}  // namespace
+
+ThunkOrError MakeWhileThunk(const proto::Thunk& thunk, Scope& scope, std::vector<Thunk::Children> children) {
+  ASSIGN_OR_RETURN(const Use predicate, scope.Find("predicate", thunk.while_().predicate(), Access::kRead));
+  RETURN_IF_ERROR(CheckScalar(predicate, {ElementType::kPred}));
+  return std::make_unique<WhileThunk>(predicate, std::move(children));
+}
+
+}  // namespace thunkrt
