@@ -1,0 +1,19 @@
+cc_binary(
+    name = "thunkrt",
+    srcs = glob([
+        "*.cc",
+        "*.h",
+    ]),
+    visibility = ["//visibility:public"],
+    deps = [
+        "//device:registry",
+        "//format:compare",
+        "//format:convert",
+        "//format:literal",
+        "//format:npz",
+        "//format:program_file",
+        "//runtime",
+        "@deps//:cli11",
+        "@deps//:json",
+    ],
+)

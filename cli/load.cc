@@ -1,0 +1,91 @@
+#include "cli/load.h"
+
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_format.h"
+#include "absl/time/clock.h"
+#include "base/status.h"
+#include "cli/commands.h"
+#include "device/registry.h"
+
+namespace thunkrt::cli {
+namespace {
+
+// One line of a terminal, rewritten in place. Short loads never show it.
+class ProgressLine {
+ public:
+  void Show(std::string_view stage, int64_t done, int64_t total) {
+    if (const absl::Time now = absl::Now(); now >= next_) {
+      absl::FPrintF(stderr, "%s%s %d/%d", kClear, stage, done, total);
+      next_ = now + absl::Milliseconds(50);
+      shown_ = true;
+    }
+  }
+  void End() {
+    if (shown_) absl::FPrintF(stderr, "%s", kClear);
+    next_ = absl::InfiniteFuture();
+  }
+
+ private:
+  static constexpr std::string_view kClear = "\r\x1b[K";
+  absl::Time next_ = isatty(STDERR_FILENO) ? absl::Now() + absl::Milliseconds(250) : absl::InfiniteFuture();
+  bool shown_ = false;
+};
+
+}  // namespace
+
+absl::StatusOr<ProgramFile> ReadProgramArgument(const Options& options) { return ReadProgramFile(options.program); }
+
+absl::StatusOr<std::shared_ptr<const Program>> LoadProgram(const Options& options) {
+  ASSIGN_OR_RETURN(const ProgramFile file, ReadProgramArgument(options));
+  return Program::Create(file);
+}
+
+absl::StatusOr<std::shared_ptr<Device>> LoadDevice(const Options& options) {
+  DeviceOptions device_options;
+  if (options.cache_directory) device_options.cache_directory = *options.cache_directory;
+  if (options.device != "auto") return OpenDevice(options.device, device_options);
+  const DeviceList list = ListDevices();
+  if (!list.no_gpu_reason.empty()) Note("using the host device, since there is no GPU: " + list.no_gpu_reason);
+  return OpenDevice(list.devices.front().id(), device_options);
+}
+
+absl::StatusOr<std::unique_ptr<Executor>> LoadExecutor(std::shared_ptr<const Program> program,
+                                                       std::shared_ptr<Device> device, const Options& options) {
+  const auto line = std::make_shared<ProgressLine>();
+  const absl::Cleanup end_line = [&] { line->End(); };
+  ExecutorOptions settings{
+      .mode = options.mode == "stream" ? Mode::kStream : Mode::kGraph,
+      .libraries = {.tune = options.tune, .deterministic = options.deterministic},
+      .progress = [line](std::string_view stage, int64_t done, int64_t total) { line->Show(stage, done, total); },
+      .overlap = !options.no_overlap,
+      .unroll = !options.no_unroll,
+      .dependent_launch = !options.no_dependent_launch,
+      .compact_arena = options.compact_arena,
+  };
+  for (const std::string& plugin : options.plugins) RETURN_IF_ERROR(settings.functions.LoadPlugin(plugin));
+  ASSIGN_OR_RETURN(auto executable, Executable::Load(std::move(program), std::move(device), settings.progress));
+  return Executor::Create(std::move(executable), std::move(settings));
+}
+
+absl::StatusOr<Arguments> UploadInputs(Executor& executor, const Values& inputs) {
+  ASSIGN_OR_RETURN(Arguments arguments, Arguments::Allocate(executor));
+  for (const Buffer* buffer : executor.executable().program().parameters()) {
+    if (buffer->role != Role::kOutput) RETURN_IF_ERROR(arguments.Set(buffer->name, inputs.at(buffer->name)));
+  }
+  return arguments;
+}
+
+std::string DescribeTarget(const Executor& executor, const Options& options) {
+  const DeviceDescription& device = executor.executable().device().description();
+  return absl::StrCat(device.id(), " (", device.model, ") in ", options.mode, " mode");
+}
+
+void PrintHostDriven(const Executor& executor) {
+  for (const std::string& reason : executor.host_driven()) absl::PrintF("host-driven: %s\n", reason);
+}
+
+}  // namespace thunkrt::cli

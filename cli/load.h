@@ -1,0 +1,31 @@
+// From the command line to an executor, in the steps that commands share.
+#pragma once
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "cli/options.h"
+#include "cli/ports.h"
+#include "runtime/arguments.h"
+#include "runtime/executor.h"
+
+namespace thunkrt::cli {
+
+// The one place where PROGRAM is read.
+absl::StatusOr<ProgramFile> ReadProgramArgument(const Options& options);
+// Reads and verifies it.
+absl::StatusOr<std::shared_ptr<const Program>> LoadProgram(const Options& options);
+// Where "auto" finds no GPU, a note says why.
+absl::StatusOr<std::shared_ptr<Device>> LoadDevice(const Options& options);
+// Loads plugins, compiles and plans, showing progress if that takes long and stderr is a terminal.
+absl::StatusOr<std::unique_ptr<Executor>> LoadExecutor(std::shared_ptr<const Program> program,
+                                                       std::shared_ptr<Device> device, const Options& options);
+// Device memory for the parameters, holding `inputs`, which has a value for each input and in-out buffer.
+absl::StatusOr<Arguments> UploadInputs(Executor& executor, const Values& inputs);
+
+// "cuda:0 (NVIDIA H100 80GB HBM3) in graph mode"
+std::string DescribeTarget(const Executor& executor, const Options& options);
+// A line on stdout for each thunk that could not be recorded.
+void PrintHostDriven(const Executor& executor);
+
+}  // namespace thunkrt::cli

@@ -1,0 +1,145 @@
+// The command line of `thunkrt`. docs/cli.md is the manual.
+#include <CLI/CLI.hpp>
+#include <cmath>
+#include <cstdio>
+#include <new>
+
+#include "absl/strings/numbers.h"
+#include "base/status.h"
+#include "cli/commands.h"
+#include "format/program_file.h"
+
+namespace thunkrt::cli {
+namespace {
+
+constexpr std::string_view kVersion = "0.1.0";
+
+CLI::Validator Number(bool zero_allowed) {
+  const auto check = [zero_allowed](const std::string& text) -> std::string {
+    double value = 0;
+    if (absl::SimpleAtod(text, &value) && std::isfinite(value) && (value > 0 || (zero_allowed && value == 0)))
+      return "";
+    return absl::StrCat("\"", text, "\" is not a number ", zero_allowed ? "of 0 or more" : "above 0");
+  };
+  return {check, ""};
+}
+
+// One value each time the flag is given, taken as it is: CLI11's own lists would split "[1,2]" and swallow PROGRAM.
+CLI::Option* AddRepeated(CLI::App& command, const std::string& flag, std::vector<std::string>& values,
+                         const std::string& help) {
+  const auto append = [&values](const std::string& value) { values.push_back(value); };
+  return command.add_option_function<std::string>(flag, append, help)->trigger_on_parse();
+}
+
+void AddProgram(CLI::App& command, Options& options) {
+  command.add_option("PROGRAM", options.program, "A program as text (.txtpb) or binary (.binpb)")
+      ->required()
+      ->type_name("");
+}
+
+void AddLoadFlags(CLI::App& command, Options& options) {
+  AddProgram(command, options);
+  command.add_option("--device", options.device, "Where to run (default: the first GPU, else the host)")
+      ->type_name("auto|host|cuda:N");
+  command.add_option("--mode", options.mode, "One launch per run (default), or thunk by thunk")
+      ->check(CLI::IsMember({"graph", "stream"}).description(""))
+      ->type_name("graph|stream");
+  AddRepeated(command, "--plugin", options.plugins, "A library of functions for custom calls")->type_name("FILE.so");
+  command.add_flag("--tune", options.tune, "Time the libraries' algorithms, and keep the choice in the cache");
+  command.add_flag("--deterministic", options.deterministic, "Only algorithms that give the same bits on every run");
+  command.add_option("--cache-dir", options.cache_directory, "Keeps compiled kernels and tuned choices; \"\" for none")
+      ->type_name("DIR");
+  command.add_flag("--no-overlap", options.no_overlap, "Keep independent thunks in order");
+  command.add_flag("--no-unroll", options.no_unroll, "Record one trip of each For loop");
+  command.add_flag("--no-dependent-launch", options.no_dependent_launch, "Start no kernel before the last has ended");
+  command.add_flag("--compact-arena", options.compact_arena, "Prefer less memory to more overlap");
+}
+
+void AddRunFlags(CLI::App& command, Options& options) {
+  AddRepeated(command, "--input", options.inputs,
+              "A .npy or .npz file, or a literal such as 3 or [1,2]; unnamed ones bind in order")
+      ->type_name("[NAME=]VALUE");
+  command.add_option("--timeout", options.timeout_seconds, "Stop a run that takes longer")
+      ->check(Number(false))
+      ->type_name("SECONDS");
+}
+
+void DescribeRun(CLI::App& command, Options& options) {
+  AddRunFlags(command, options);
+  command.add_option("--output-dir", options.output_directory, "Write each result as DIR/NAME.npy")->type_name("DIR");
+  AddRepeated(command, "--expect", options.expected, "Compare a result with a value, given as for --input")
+      ->type_name("[NAME=]FILE");
+  command.add_option("--rtol", options.rtol, "Relative tolerance (default 1e-4)")->check(Number(true))->type_name("R");
+  command.add_option("--atol", options.atol, "Absolute tolerance (default 1e-5)")->check(Number(true))->type_name("A");
+  AddLoadFlags(command, options);
+}
+
+void DescribeBench(CLI::App& command, Options& options) {
+  AddRunFlags(command, options);
+  command.add_option("--runs", options.runs, "Timed runs (default: as many as take a second, from 5 to 10,000)")
+      ->check(Number(false))
+      ->type_name("N");
+  command.add_option("--seed", options.seed, "Seeds the random values of inputs not given (default 0)")->type_name("N");
+  command.add_flag("--json", options.json, "Print one JSON object");
+  AddLoadFlags(command, options);
+}
+
+void DescribePack(CLI::App& command, Options& options) {
+  AddProgram(command, options);
+  command.add_option("-o,--output", options.output_file, "A name ending in .binpb or .txtpb")
+      ->required()
+      ->type_name("FILE");
+}
+
+struct Command {
+  const char* name;
+  const char* help;
+  void (*describe)(CLI::App&, Options&);
+  Outcome (*run)(const Options&);
+};
+
+constexpr Command kCommands[] = {
+    {"run", "Run a program once; show, save or compare its results", DescribeRun, Run},
+    {"bench", "Time a program's load, first run and later runs", DescribeBench, Bench},
+    {"inspect", "Show a program's buffers, memory, thunks and launch dimensions", AddLoadFlags, Inspect},
+    {"pack", "Write a program and the files it names as one text or binary file", DescribePack, Pack},
+    {"devices", "List the devices", [](CLI::App&, Options&) {}, Devices},
+};
+
+Outcome Main(int argc, char** argv) {
+  CLI::App app("Runs programs of thunks on a GPU as one graph, or on the host device.", "thunkrt");
+  app.set_version_flag("--version", absl::StrCat("thunkrt ", kVersion, " (format version ", kFormatVersion, ")"));
+  app.footer("Exit status: 0 success, 1 results differ, 2 refused input, 3 the run failed or was stopped.");
+  app.require_subcommand(0, 1);
+  Options options;
+  for (const Command& command : kCommands) command.describe(*app.add_subcommand(command.name, command.help), options);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return Exit::kOk;
+  } catch (const CLI::ParseError& error) {
+    return Invalid(error.what(), "; see --help");
+  }
+  for (const Command& command : kCommands) {
+    if (app.got_subcommand(command.name)) return command.run(options);
+  }
+  std::fputs(app.help().c_str(), stderr);
+  return Exit::kRefused;
+}
+
+Exit MainAndReport(int argc, char** argv) try {
+  const Outcome outcome = Main(argc, argv);
+  if (!outcome.ok()) return Report(outcome.status());
+  if (std::fflush(stdout) != 0 || std::ferror(stdout)) return Report(absl::InternalError("cannot write to stdout"));
+  return *outcome;
+} catch (const std::bad_alloc&) {
+  return Report(absl::InternalError("out of host memory"));
+} catch (const std::exception& error) {
+  return Report(absl::InternalError(error.what()));
+}
+
+}  // namespace
+}  // namespace thunkrt::cli
+
+int main(int argc, char** argv) { return static_cast<int>(thunkrt::cli::MainAndReport(argc, argv)); }

@@ -1,0 +1,45 @@
+// What the command line says. Each command reads the parts that it offers as flags.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace thunkrt::cli {
+
+struct Options {
+  std::string program;
+
+  // How the program is loaded.
+  std::string device = "auto";
+  std::string mode = "graph";
+  std::optional<std::string> cache_directory;
+  std::vector<std::string> plugins;
+  bool tune = false;
+  bool deterministic = false;
+  bool no_overlap = false;
+  bool no_unroll = false;
+  bool no_dependent_launch = false;
+  bool compact_arena = false;
+
+  // How it is run.
+  std::vector<std::string> inputs;
+  std::optional<double> timeout_seconds;
+
+  // run
+  std::optional<std::string> output_directory;
+  std::vector<std::string> expected;
+  std::optional<double> rtol;
+  std::optional<double> atol;
+
+  // bench
+  std::optional<int64_t> runs;
+  uint64_t seed = 0;
+  bool json = false;
+
+  // pack
+  std::string output_file;
+};
+
+}  // namespace thunkrt::cli

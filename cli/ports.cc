@@ -1,0 +1,207 @@
+#include "cli/ports.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "base/status.h"
+#include "cli/commands.h"
+#include "format/convert.h"
+#include "format/literal.h"
+#include "format/npz.h"
+
+namespace thunkrt::cli {
+namespace {
+
+absl::StatusOr<std::vector<Port>> Ports(const Program& program, bool inputs) {
+  std::vector<Port> ports;
+  std::set<std::string_view> names;
+  for (const Buffer* buffer : program.parameters()) {
+    if (buffer->role == (inputs ? Role::kOutput : Role::kInput)) continue;
+    ports.push_back({buffer->name, buffer->shape});
+    names.insert(buffer->name);
+  }
+  for (const Feed& feed : program.feeds()) {
+    if (feed.is_infeed != inputs) continue;
+    if (names.contains(feed.name)) {
+      return Invalid("a buffer and a queue are both named \"", feed.name, "\"; the command line needs them to differ");
+    }
+    ports.push_back({feed.name, feed.shape, true});
+  }
+  return ports;
+}
+
+std::string Describe(const std::vector<Port>& ports) {
+  if (ports.empty()) return "none";
+  return absl::StrJoin(ports, ", ", [](std::string* out, const Port& port) {
+    absl::StrAppend(out, port.name, port.is_queue ? " (a queue of " : " (", port.shape, ")");
+  });
+}
+
+bool IsNpz(std::string_view value) { return absl::EndsWithIgnoreCase(value, ".npz"); }
+
+bool Exists(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(path, ignored);
+}
+
+absl::Status CheckFits(const Shape& given, const Port& port) {
+  if (!port.is_queue) return CheckDimensions(given, port.shape);
+  if (given.rank() > 0 && std::ranges::equal(absl::MakeSpan(given.dims).subspan(1), port.shape.dims)) {
+    return absl::OkStatus();
+  }
+  return Invalid("the array is ", given, " but the queue needs arrays of ", port.shape, " along a leading axis");
+}
+
+// How many entries the outermost list of a literal has.
+int64_t LeadingSize(std::string_view literal) {
+  int64_t count = 0;
+  int64_t depth = 0;
+  bool between = true;
+  for (const char c : literal) {
+    if (depth == 1 && c != ']' && !absl::ascii_isspace(c)) {
+      count += between;
+      between = c == ',';
+    }
+    depth += static_cast<int>(c == '[') - static_cast<int>(c == ']');
+  }
+  return count;
+}
+
+absl::StatusOr<HostArray> ReadLiteral(const std::string& text, const Port& port) {
+  Shape shape = port.shape;
+  if (port.is_queue) shape.dims.insert(shape.dims.begin(), LeadingSize(text));
+  const bool is_list = absl::StripLeadingAsciiWhitespace(text).starts_with('[');
+  if (port.is_queue && !is_list) return Invalid("a queue takes a .npy or .npz file, or a list of its arrays");
+  absl::StatusOr<HostArray> array = ParseLiteral(text, shape);
+  if (array.ok() || is_list) return array;
+  return Invalid(array.status().message(), "; a value is a literal, or a file ending in .npy or .npz");
+}
+
+class ValueReader {
+ public:
+  ValueReader(std::string_view flag, const std::vector<Port>& ports) : flag_(flag), ports_(ports) {
+    for (const Port& port : ports) by_name_[port.name] = &port;
+  }
+
+  // Names bind first, then the keys of archives, and what is left binds in order.
+  absl::StatusOr<Values> Read(const std::vector<std::string>& arguments) && {
+    std::vector<std::string> unnamed;
+    for (const std::string& argument : arguments) {
+      ASSIGN_OR_RETURN(const Port* port, NamedPort(argument));
+      if (port == nullptr) {
+        unnamed.push_back(argument);
+        continue;
+      }
+      RETURN_IF_ERROR(Bind(*port, argument.substr(port->name.size() + 1)));
+      named_.insert(port);
+    }
+    std::vector<Source> in_order;
+    for (const std::string& value : unnamed) {
+      if (IsNpz(value)) {
+        RETURN_IF_ERROR(BindKeys(value, in_order));
+      } else {
+        in_order.push_back({value});
+      }
+    }
+    auto next = ports_.begin();
+    for (const Source& source : in_order) {
+      next = std::find_if(next, ports_.end(), [&](const Port& port) { return !values_.contains(port.name); });
+      if (next == ports_.end()) return Invalid(flag_, " ", source.value, " is one value too many; ", Choices());
+      RETURN_IF_ERROR(Bind(*next, source));
+    }
+    return std::move(values_);
+  }
+
+ private:
+  // A literal, a .npy file, or an array of an archive.
+  struct Source {
+    std::string value;
+    std::optional<NpzFile> archive;
+    std::string key;
+  };
+
+  std::string Choices() const { return absl::StrCat("for ", flag_, " the program has ", Describe(ports_)); }
+
+  // Null if the argument has no name. Both names and paths may hold "=".
+  absl::StatusOr<const Port*> NamedPort(const std::string& argument) const {
+    for (size_t end = argument.find('='); end != std::string::npos; end = argument.find('=', end + 1)) {
+      if (const auto found = by_name_.find(argument.substr(0, end)); found != by_name_.end()) return found->second;
+    }
+    if (!absl::StrContains(argument, '=') || Exists(argument)) return nullptr;
+    return Invalid(flag_, ": unknown name \"", argument.substr(0, argument.find('=')), "\"; ", Choices());
+  }
+
+  absl::Status BindKeys(const std::string& path, std::vector<Source>& in_order) {
+    ASSIGN_OR_RETURN(const NpzFile archive, At(flag_, NpzFile::Open(path)));
+    std::vector<std::string> unused;
+    for (const std::string& key : archive.names()) {
+      if (const auto found = by_name_.find(key); found != by_name_.end()) {
+        if (!named_.contains(found->second)) RETURN_IF_ERROR(Bind(*found->second, {path, archive, key}));
+      } else if (key.starts_with("arr_")) {
+        // numpy.savez calls arrays that were given without a name arr_0, arr_1, ...
+        in_order.push_back({path, archive, key});
+      } else {
+        unused.push_back(key);
+      }
+    }
+    const std::string keys = absl::StrJoin(unused, ", ");
+    if (unused.size() == archive.names().size()) {
+      return Invalid(flag_, " ", path, ": none of its keys (", keys, ") is a name in the program; ", Choices());
+    }
+    if (!unused.empty()) Note(absl::StrCat(flag_, " ", path, ": not using ", keys));
+    return absl::OkStatus();
+  }
+
+  absl::Status Bind(const Port& port, const std::string& value) {
+    if (!IsNpz(value)) return Bind(port, Source{value});
+    ASSIGN_OR_RETURN(const NpzFile archive, At(flag_, NpzFile::Open(value)));
+    return Bind(port, {value, archive, archive.names().size() == 1 ? archive.names()[0] : port.name});
+  }
+
+  absl::Status Bind(const Port& port, const Source& source) {
+    const std::string where = absl::StrCat(flag_, " for \"", port.name, "\"");
+    if (values_.contains(port.name)) return Invalid(where, " is given twice");
+    const auto fits = [&](const Shape& given) { return CheckFits(given, port); };
+    const bool is_npy = absl::EndsWithIgnoreCase(source.value, ".npy");
+    ASSIGN_OR_RETURN(HostArray array, At(where, source.archive ? source.archive->Read(source.key, fits)
+                                                : is_npy       ? ReadNpy(source.value, fits)
+                                                               : ReadLiteral(source.value, port)));
+    if (const ElementType type = array.shape().type; type != port.shape.type) {
+      ASSIGN_OR_RETURN(array, At(where + ": " + source.value, ConvertArray(std::move(array), port.shape.type)));
+      Note(absl::StrCat(where, ": converted ", source.value, " from ", type, " to ", port.shape.type));
+    }
+    values_.emplace(port.name, std::move(array));
+    return absl::OkStatus();
+  }
+
+  std::string_view flag_;
+  const std::vector<Port>& ports_;
+  std::map<std::string, const Port*> by_name_;
+  std::set<const Port*> named_;
+  Values values_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::vector<Port>> InputPorts(const Program& program) { return Ports(program, true); }
+absl::StatusOr<std::vector<Port>> OutputPorts(const Program& program) { return Ports(program, false); }
+
+absl::StatusOr<Values> ReadValues(std::string_view flag, const std::vector<std::string>& arguments,
+                                  const std::vector<Port>& ports) {
+  return ValueReader(flag, ports).Read(arguments);
+}
+
+absl::Status CheckAllGiven(const std::vector<Port>& inputs, const Values& values) {
+  std::vector<Port> missing;
+  for (const Port& port : inputs) {
+    if (!values.contains(port.name)) missing.push_back(port);
+  }
+  if (missing.empty()) return absl::OkStatus();
+  return Invalid("no value for ", Describe(missing), "; add --input ", missing[0].name, "=VALUE");
+}
+
+}  // namespace thunkrt::cli

@@ -1,0 +1,90 @@
+// thunkrt run
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_format.h"
+#include "base/status.h"
+#include "cli/commands.h"
+#include "cli/feeds.h"
+#include "cli/load.h"
+#include "cli/output_folder.h"
+#include "cli/summary.h"
+#include "cli/supervisor.h"
+#include "format/compare.h"
+#include "runtime/arguments.h"
+
+namespace thunkrt::cli {
+namespace {
+
+absl::StatusOr<Values> RunOnce(Supervisor& supervisor, Executor& executor, const Values& inputs,
+                               const Options& options) {
+  const Program& program = executor.executable().program();
+  ASSIGN_OR_RETURN(Arguments arguments, UploadInputs(executor, inputs));
+  Feeds feeds(program, inputs);
+  RETURN_IF_ERROR(supervisor.Run(executor, arguments.bindings(), {options.timeout_seconds, feeds.queues()}).status());
+  ASSIGN_OR_RETURN(Values results, feeds.Finish(/*note_unread=*/true));
+  for (const Buffer* buffer : program.parameters()) {
+    if (buffer->role == Role::kInput) continue;
+    ASSIGN_OR_RETURN(HostArray array, arguments.Get(buffer->name));
+    results.emplace(buffer->name, std::move(array));
+  }
+  return results;
+}
+
+void PrintHowItRan(const Executor& executor, const Options& options) {
+  const Counters& counters = executor.counters();
+  std::string work = Counted(counters.graph_launches, "graph launch", "graph launches");
+  if (counters.direct_commands > 0)
+    work += ", " + Counted(counters.direct_commands, "direct command", "direct commands");
+  if (counters.host_round_trips > 0) {
+    work += ", " + Counted(counters.host_round_trips, "host round trip", "host round trips");
+  }
+  absl::PrintF("ran on %s: %s\n", DescribeTarget(executor, options), work);
+  PrintHostDriven(executor);
+}
+
+Exit Compare(const std::vector<Port>& outputs, const Values& results, const Values& expected, const Options& options) {
+  Tolerance tolerance;
+  tolerance = {options.rtol.value_or(tolerance.rtol), options.atol.value_or(tolerance.atol)};
+  Exit exit = Exit::kOk;
+  for (const Port& port : outputs) {
+    if (!expected.contains(port.name)) continue;
+    const std::optional<std::string> difference =
+        FindDifference(results.at(port.name), expected.at(port.name), tolerance);
+    absl::PrintF("%s %s\n", absl::Utf8SafeCEscape(port.name), difference ? "differs: " + *difference : "matches");
+    if (difference) exit = Exit::kDiffers;
+  }
+  return exit;
+}
+
+}  // namespace
+
+Outcome Run(const Options& options) {
+  Supervisor supervisor;
+  // Whatever can be refused without a device is refused before the slow steps.
+  ASSIGN_OR_RETURN(const auto program, LoadProgram(options));
+  ASSIGN_OR_RETURN(const std::vector<Port> input_ports, InputPorts(*program));
+  ASSIGN_OR_RETURN(const std::vector<Port> outputs, OutputPorts(*program));
+  ASSIGN_OR_RETURN(const Values inputs, ReadValues("--input", options.inputs, input_ports));
+  RETURN_IF_ERROR(CheckAllGiven(input_ports, inputs));
+  ASSIGN_OR_RETURN(const Values expected, ReadValues("--expect", options.expected, outputs));
+  if (options.output_directory) {
+    RETURN_IF_ERROR(At("--output-dir", CheckOutputFolder(*options.output_directory, outputs)));
+  }
+  ASSIGN_OR_RETURN(const auto device, LoadDevice(options));
+  ASSIGN_OR_RETURN(const auto executor, LoadExecutor(program, device, options));
+
+  const absl::StatusOr<Values> results = RunOnce(supervisor, *executor, inputs, options);
+  RETURN_IF_ERROR(RunFailed(results.status()));
+  // Files come first, so that they are there even if the reader of stdout has gone.
+  supervisor.HoldInterrupts();
+  if (options.output_directory) {
+    RETURN_IF_ERROR(RunFailed(WriteOutputs(*options.output_directory, *results, Supervisor::CheckInterrupt)));
+  }
+  PrintHowItRan(*executor, options);
+  for (const Port& port : outputs) {
+    const HostArray& array = results->at(port.name);
+    absl::PrintF("%s: %v = %s\n", absl::Utf8SafeCEscape(port.name), array.shape(), Summarize(array));
+  }
+  return Compare(outputs, *results, expected, options);
+}
+
+}  // namespace thunkrt::cli

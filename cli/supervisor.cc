@@ -1,0 +1,93 @@
+#include "cli/supervisor.h"
+
+#include <atomic>
+#include <csignal>
+#include <cstdlib>
+
+#include "base/status.h"
+#include "cli/commands.h"
+
+namespace thunkrt::cli {
+namespace {
+
+constexpr auto kPollInterval = std::chrono::milliseconds(20);
+constexpr double kGraceSeconds = 1;
+// One interrupt may arrive twice, as from `timeout -s INT`, which signals the process and then its group.
+constexpr double kSameInterruptSeconds = 0.1;
+
+// A signal handler can reach nothing but a global.
+std::atomic<bool> interrupted = false;
+
+// Destructors would wait for the device.
+[[noreturn]] void ExitNow(const absl::Status& status) { std::_Exit(static_cast<int>(Report(status))); }
+
+absl::Status Stuck(std::string_view cause) {
+  return absl::CancelledError(absl::StrCat(cause, ", and the run had not stopped a second later, so a kernel or ",
+                                           "custom call may never return; leaving without waiting for it"));
+}
+
+}  // namespace
+
+Supervisor::Supervisor() : thread_([this] { Watch(); }) {
+  std::signal(SIGINT, [](int) { interrupted = true; });
+}
+
+Supervisor::~Supervisor() {
+  {
+    const std::lock_guard lock(mutex_);
+    ended_ = true;
+  }
+  ending_.notify_one();
+  thread_.join();
+  std::signal(SIGINT, SIG_DFL);
+}
+
+absl::Status Supervisor::CheckInterrupt() {
+  return interrupted ? absl::CancelledError("cancelled by Ctrl-C") : absl::OkStatus();
+}
+
+void Supervisor::HoldInterrupts() {
+  const std::lock_guard lock(mutex_);
+  holding_ = true;
+}
+
+absl::StatusOr<double> Supervisor::Run(Executor& executor, absl::Span<const Binding> bindings,
+                                       const RunOptions& options) {
+  std::unique_lock lock(mutex_);
+  executor_ = &executor;
+  timeout_seconds_ = options.timeout_seconds;
+  started_ = Clock::now();
+  lock.unlock();
+
+  const Clock::time_point start = Clock::now();
+  absl::Status status = executor.Run(bindings, options);
+  if (status.ok()) status = executor.Wait();
+  const double seconds = SecondsSince(start);
+
+  lock.lock();
+  executor_ = nullptr;
+  holding_ |= interrupted;
+  RETURN_IF_ERROR(CheckInterrupt());
+  RETURN_IF_ERROR(RunFailed(status));
+  return seconds;
+}
+
+void Supervisor::Watch() {
+  std::optional<Clock::time_point> interrupted_at;
+  std::unique_lock lock(mutex_);
+  while (!ending_.wait_for(lock, kPollInterval, [this] { return ended_; })) {
+    if (executor_ != nullptr && timeout_seconds_ && SecondsSince(started_) > *timeout_seconds_ + kGraceSeconds) {
+      ExitNow(Stuck(absl::StrCat("the timeout of ", *timeout_seconds_, " s passed")));
+    }
+    if (!interrupted) continue;
+    if (!interrupted_at) interrupted_at = Clock::now();
+    if (SecondsSince(*interrupted_at) > kSameInterruptSeconds) std::signal(SIGINT, SIG_DFL);
+    if (holding_) continue;
+    if (executor_ == nullptr) ExitNow(CheckInterrupt());
+    // Again each time, in case the run had not quite begun.
+    executor_->Cancel();
+    if (SecondsSince(*interrupted_at) > kGraceSeconds) ExitNow(Stuck("cancelled by Ctrl-C"));
+  }
+}
+
+}  // namespace thunkrt::cli

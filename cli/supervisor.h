@@ -1,0 +1,49 @@
+// Keeps a command stoppable by Ctrl-C and by --timeout. There is at most one in a process.
+//
+// Ctrl-C cancels the run in progress, and at other times ends the process at once with status 3. So does a stopped run
+// that has not ended a second later. A second Ctrl-C kills the process.
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "absl/status/statusor.h"
+#include "runtime/executor.h"
+
+namespace thunkrt::cli {
+
+using Clock = std::chrono::steady_clock;
+
+inline double SecondsSince(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+class Supervisor {
+ public:
+  Supervisor();
+  ~Supervisor();
+
+  // Runs and waits, and gives the seconds that just those two took. Any error is that of a failed run.
+  absl::StatusOr<double> Run(Executor& executor, absl::Span<const Binding> bindings, const RunOptions& options);
+  // Before writing files: from now on only a second Ctrl-C ends the process.
+  void HoldInterrupts();
+  // Cancelled once Ctrl-C has been pressed.
+  static absl::Status CheckInterrupt();
+
+ private:
+  void Watch();
+
+  std::mutex mutex_;
+  std::condition_variable ending_;
+  bool ended_ = false;
+  bool holding_ = false;
+  // The run in progress.
+  Executor* executor_ = nullptr;
+  Clock::time_point started_;
+  std::optional<double> timeout_seconds_;
+  std::thread thread_;
+};
+
+}  // namespace thunkrt::cli

@@ -1,0 +1,24 @@
+load("@cuda//:defs.bzl", "HAS_CUDA")
+
+package(default_visibility = ["//visibility:public"])
+
+filegroup(
+    name = "files",
+    srcs = glob([
+        "*/*.cu",
+        "*/*.cuh",
+        "*/*.txtpb",
+    ]),
+)
+
+cc_binary(
+    name = "libsparse_solver.so",
+    srcs = [
+        "sparse_solver/host.cc",
+        "sparse_solver/plugin.cc",
+        "sparse_solver/plugin.h",
+    ] + (["sparse_solver/cuda.cc"] if HAS_CUDA else []),
+    linkshared = True,
+    local_defines = ["SPARSE_SOLVER_CUDA"] if HAS_CUDA else [],
+    deps = ["//thunks:custom_call_abi"] + (["@cuda//:headers"] if HAS_CUDA else []),
+)

@@ -1,0 +1,18 @@
+cc_test(
+    name = "cli_test",
+    srcs = glob([
+        "*.cc",
+        "*.h",
+    ]),
+    data = [
+        "//cli:thunkrt",
+        "//examples:files",
+        "//examples:libsparse_solver.so",
+        "//tests/format:testdata",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//format:npy",
+        "//tests/support:harness",
+    ],
+)

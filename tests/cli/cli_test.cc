@@ -1,0 +1,244 @@
+#include <thread>
+
+#include "absl/strings/str_replace.h"
+#include "base/file.h"
+#include "format/npy.h"
+#include "tests/cli/process.h"
+#include "tests/support/harness.h"
+
+namespace thunkrt::testing {
+namespace {
+
+namespace fs = std::filesystem;
+using ::testing::HasSubstr;
+using Words = std::vector<std::string>;
+
+constexpr std::string_view kScale = R"(
+  buffers { name: "x" type: "f32[3]" role: INPUT }
+  buffers { name: "n" type: "s32[]" role: INPUT }
+  buffers { name: "y" type: "f32[3]" role: OUTPUT }
+  modules { name: "m" source: "__global__ void scale(float* x, int* n, float* y) { y[threadIdx.x] = x[threadIdx.x] * *n; }" }
+  thunks { kernel { module: "m" name: "scale" launch { grid: 1 block: 3 }
+                    args { read: "x" } args { read: "n" } args { write: "y" } } }
+  version: 1)";
+constexpr char kMembrane[] = "examples/membrane/membrane.txtpb";
+constexpr char kRunningMean[] = "examples/running_mean/running_mean.txtpb";
+
+// A While loop that never ends, round a kernel with this body.
+std::string Endless(std::string_view body) {
+  return absl::StrCat(R"(buffers { name: "go" type: "pred[]" role: IN_OUT }
+      modules { name: "m" source: "__global__ void k(volatile bool* go) {)",
+                      body, R"(}" }
+      thunks { while { predicate: "go"
+                       body { kernel { module: "m" name: "k" launch { grid: 1 block: 1 } args { read_write: "go" } } } } }
+      version: 1)");
+}
+
+class Workspace {
+ protected:
+  std::string Path(const std::string& name) const { return folder_.path() / name; }
+  std::string Write(const std::string& name, std::string_view contents) const {
+    Must(WriteFile(Path(name), {contents}));
+    return Path(name);
+  }
+  std::string Save(const std::string& name, std::string_view type, std::string_view values) const {
+    Must(WriteNpy(Literal(type, values), Path(name)));
+    return Path(name);
+  }
+  Finished Thunkrt(Words words) const { return Process(std::move(words), folder_.path()).Wait(); }
+
+  Process Start(const std::string& command, const std::string& program, Words flags) const {
+    static const TemporaryDirectory cache = Must(TemporaryDirectory::Create());
+    flags.insert(flags.begin(), {command, "--device", device_, "--mode", mode_, "--cache-dir", cache.path()});
+    flags.push_back(program);
+    return {flags, folder_.path()};
+  }
+  Finished Cli(const std::string& command, const std::string& program, Words flags = {}) const {
+    return Start(command, program, std::move(flags)).Wait();
+  }
+
+  const TemporaryDirectory folder_ = Must(TemporaryDirectory::Create());
+  const std::string scale_ = Write("scale é.txtpb", kScale);
+  const std::string out_ = Path("new/out");
+  std::string device_ = "host";
+  std::string mode_ = "graph";
+};
+
+class CliTest : public ::testing::Test, protected Workspace {};
+
+class CliTargetTest : public ProgramTest, protected Workspace {
+ protected:
+  CliTargetTest() {
+    device_ = GetParam().device;
+    mode_ = recorded() ? "graph" : "stream";
+  }
+};
+ON_EVERY_TARGET(CliTargetTest);
+
+TEST_F(CliTest, ExplainsItself) {
+  EXPECT_TRUE(Ends(Thunkrt({"--version"}), 0, {"thunkrt 0.1.0 (format version 1)"}));
+  EXPECT_TRUE(Ends(Thunkrt({"run", "--help"}), 0, {"--input", "--timeout"}));
+  EXPECT_TRUE(Ends(Thunkrt({}), 2, {"run", "bench", "inspect", "pack", "devices"}));
+  EXPECT_TRUE(Ends(Thunkrt({"run", scale_, "--fast"}), 2, {"--fast"}));
+  EXPECT_TRUE(Ends(Thunkrt({"run", scale_, "--timeout", "nan"}), 2, {"--timeout"}));
+  EXPECT_TRUE(Ends(Thunkrt({"inspect", scale_, "--device", "tpu"}), 2, {"tpu", "cuda:N"}));
+  const Finished devices = Thunkrt({"devices"});
+  EXPECT_TRUE(Ends(devices, 0, {"host"}));
+  const Finished run = Thunkrt({"run", scale_, "--input", "1", "--input", "1", "--cache-dir", ""});
+  const bool gpu = devices.out.starts_with("cuda:0");
+  EXPECT_TRUE(Ends(run, 0, {gpu ? "ran on cuda:0" : "ran on host"}));
+  EXPECT_EQ(run.err.find("using the host device") == std::string::npos, gpu);
+}
+
+TEST_F(CliTest, BindsValuesInEveryWay) {
+  const std::string named = "tests/format/testdata/named.npz";
+  const std::string x = Save("a=b.npy", "f32[3]", "[1,2,3]");
+  for (const Words& inputs : {Words{"--input", "[1,2,3]", "--input", "2"},
+                              {"--input", "-2", "--input", "x=[-1, -2, -3]"},
+                              {"--input=n=2", "--input", x},
+                              {"--input", "x=" + x, "--input", "n=" + named},
+                              {"--input", named, "--expect", named},
+                              {"--input", "tests/format/testdata/unnamed.npz"}}) {
+    EXPECT_TRUE(Ends(Cli("run", scale_, inputs), 0, {"y: f32[3] = [2, 4, 6]"}));
+  }
+  const Finished overridden = Cli("run", scale_, {"--input", named, "--input", "n=3"});
+  EXPECT_TRUE(Ends(overridden, 0, {"[3, 6, 9]"}));
+  EXPECT_THAT(overridden.err, HasSubstr("from f64 to f32"));
+}
+
+TEST_F(CliTest, RefusesBadValues) {
+  const auto run = [&](const std::string& input) { return Cli("run", scale_, {"--input", input}); };
+  EXPECT_TRUE(Ends(run("x=1"), 2, {"no value for n (s32[])"}));
+  EXPECT_TRUE(Ends(run("z=1"), 2, {"unknown name \"z\"", "x (f32[3])"}));
+  EXPECT_TRUE(Ends(run("x=missing.npy"), 2, {"missing.npy", "No such file"}));
+  EXPECT_TRUE(Ends(run("x=data.csv"), 2, {"data.csv", ".npy"}));
+  EXPECT_TRUE(Ends(run(Save("a.npy", "f32[3,1]", "0")), 2, {"\"x\"", "f32[3,1]", "f32[3]"}));
+  EXPECT_TRUE(Ends(run("n=" + Save("a.npy", "s64[]", "4294967296")), 2, {"4294967296", "does not fit in s32"}));
+  EXPECT_TRUE(Ends(run("tests/format/testdata/types.npz"), 2, {"none of its keys"}));
+  EXPECT_TRUE(Ends(Cli("run", scale_, {"--input", "x=1", "--input", "x=2"}), 2, {"twice"}));
+  EXPECT_TRUE(Ends(Cli("run", scale_, {"--input", "1", "--input", "2", "--input", "3"}), 2, {"too many"}));
+}
+
+TEST_F(CliTest, ComparesResults) {
+  Words flags = {"--input", "[1,2,3]", "--input", "2", "--expect", Save("y.npy", "f64[3]", "[2,4.5,6]")};
+  EXPECT_TRUE(Ends(Cli("run", scale_, flags), 1, {"y differs: 1 of 3", "[1]: got 4, expected 4.5", "off by 0.5"}));
+  flags.insert(flags.end(), {"--atol", "0.1", "--rtol", "0.1"});
+  EXPECT_TRUE(Ends(Cli("run", scale_, flags), 0, {"y matches"}));
+}
+
+TEST_F(CliTest, KeepsOutputsInTheirFolder) {
+  const std::string program = Write("p.txtpb", absl::StrReplaceAll(kScale, {{"\"y\"", "\"../y\""}}));
+  EXPECT_TRUE(Ends(Cli("run", program, {"--input", "3", "--input", "2", "--output-dir", out_}), 0));
+  EXPECT_EQ(Must(ReadNpy(out_ + "/..%2Fy.npy")), Literal("f32[3]", "6"));
+  EXPECT_EQ(std::distance(fs::recursive_directory_iterator(Path("new")), {}), 2);
+  // The loop would never end, so the folder is refused before it.
+  EXPECT_TRUE(Ends(Cli("run", Write("p.txtpb", Endless("")), {"--input", "true", "--output-dir", scale_ + "/out"}), 2,
+                   {"--output-dir", "Not a directory"}));
+}
+
+TEST_F(CliTest, PacksThereAndBack) {
+  const std::string cg = "examples/conjugate_gradient/conjugate_gradient.txtpb";
+  EXPECT_TRUE(Ends(Thunkrt({"pack", cg, "-o", Path("a.binpb")}), 0));
+  EXPECT_TRUE(Ends(Thunkrt({"pack", Path("a.binpb"), "-o", Path("b.txtpb")}), 0));
+  EXPECT_TRUE(Ends(Thunkrt({"pack", Path("b.txtpb"), "-o", Path("c.binpb")}), 0));
+  EXPECT_EQ(Must(ReadFile(Path("a.binpb"))), Must(ReadFile(Path("c.binpb"))));
+  EXPECT_TRUE(Ends(Cli("run", Path("c.binpb"), {"--input", "0"}), 0, {"iterations: s32[] = 1"}));
+  EXPECT_TRUE(Ends(Thunkrt({"pack", scale_, "-o", scale_}), 2, {"the program itself"}));
+  EXPECT_TRUE(Ends(Thunkrt({"pack", Write("bad.txtpb", "version: 1\nthunks { copy {} }"), "-o", Path("d.binpb")}), 2,
+                   {"bad.txtpb:2", "thunks[0]"}));
+  EXPECT_FALSE(fs::exists(Path("d.binpb")));
+}
+
+TEST_F(CliTest, LeavesAKernelThatNeverReturns) {
+  EXPECT_TRUE(Ends(Cli("run", Write("p.txtpb", Endless("while (*go) {}")),
+                       {"--input", "true", "--timeout", "0.1", "--output-dir", out_}),
+                   3, {"timeout", "never return"}));
+  EXPECT_FALSE(fs::exists(out_));
+}
+
+TEST_P(CliTargetTest, RefusesOtherVersions) {
+  const auto run = [&](const std::string& name, std::string_view contents) {
+    return Cli("run", Write(name, contents));
+  };
+  EXPECT_TRUE(Ends(run("p.txtpb", "version: 2 streams {}"), 2, {"version 2", "up to version 1"}));
+  EXPECT_TRUE(Ends(run("p.txtpb", "version: 1 thunks { sort {} }"), 2, {"p.txtpb:1:21", "\"sort\"", "kernel, gemm"}));
+  EXPECT_TRUE(Ends(Thunkrt({"pack", scale_, "-o", Path("p.binpb")}), 0));
+  EXPECT_TRUE(Ends(run("p.binpb", Must(ReadFile(Path("p.binpb"))).substr(0, 100)), 2, {"cut off"}));
+  EXPECT_TRUE(Ends(run("p.txtpb", R"(version: 1 modules { name: "m" cubins: "\177ELF" }
+                                     thunks { kernel { module: "m" name: "k" launch { grid: 1 block: 1 } } })"),
+                   2, {"module \"m\"", "cubin"}));
+}
+
+TEST_P(CliTargetTest, CompilerErrorsNameTheSourceFile) {
+  Write("broken.cu", "\n__global__ void k() { oops; }");
+  EXPECT_TRUE(Ends(Cli("run", Write("p.txtpb", R"(version: 1 modules { name: "m" file: "broken.cu" }
+                                     thunks { kernel { module: "m" name: "k" launch { grid: 1 block: 1 } } })")),
+                   2, {on_gpu() ? "broken.cu(2)" : "broken.cu:2", "oops"}));
+}
+
+TEST_P(CliTargetTest, EightKindsAreOneLaunchAndMatchTheHost) {
+  const std::string device = std::exchange(device_, "host");
+  ASSERT_TRUE(Ends(Cli("run", kMembrane, {"--input", "0.05", "--output-dir", out_}), 0));
+  device_ = device;
+  Words flags = {"--input", "0.05", "--expect", out_ + "/u.npy", "--expect", "trials=" + out_ + "/trials.npy"};
+  EXPECT_TRUE(Ends(Cli("run", kMembrane, flags), 0,
+                   {recorded() ? "mode: 1 graph launch\n" : "0 graph launches", "u matches", "trials matches"}));
+  flags.insert(flags.end(), {"--no-overlap", "--no-unroll", "--no-dependent-launch", "--compact-arena",
+                             "--deterministic", "--tune"});
+  EXPECT_TRUE(Ends(Cli("run", kMembrane, flags), 0, {"u matches"}));
+}
+
+TEST_P(CliTargetTest, Inspects) {
+  EXPECT_TRUE(Ends(Cli("inspect", kMembrane), 0,
+                   {"view of load", "arena: ", "body[1] for \"smooth\"", "relax: grid 16 block 256",
+                    "branches[0].body[0] copy: u = trial  (no launch dimensions)"}));
+}
+
+TEST_P(CliTargetTest, FeedsAreFilesWithALeadingAxis) {
+  const std::string samples = "samples=" + Save("s.npy", "f32[50,3]", "2");
+  EXPECT_TRUE(Ends(Cli("run", kRunningMean, {"--input", samples, "--output-dir", out_}), 0,
+                   {"count: s32[] = 50", recorded() ? "host-driven: " : "host round trips"}));
+  EXPECT_EQ(Must(ReadNpy(out_ + "/means.npy")), Literal("f32[50,3]", "2"));
+  EXPECT_TRUE(Ends(Cli("run", kRunningMean, {"--input", "[[1,2,3],[3,4,5]]", "--expect", "means=[[1,2,3]]"}), 1,
+                   {"[[1, 2, 3], [2, 3, 4]]", "got f32[2,3], expected f32[1,3]"}));
+  EXPECT_TRUE(Ends(Cli("run", kRunningMean, {"--input", Save("s.npy", "f32[3]", "2")}), 2, {"leading axis"}));
+
+  const std::string three = Write("p.txtpb", R"(version: 1 buffers { name: "x" type: "s32[]" role: OUTPUT }
+      thunks { for { count: 3 body { infeed { queue: "q" buffer: "x" } } } })");
+  EXPECT_TRUE(Ends(Cli("run", three, {"--input", "[1,2]"}), 3, {"\"q\"", "dry"}));
+  EXPECT_THAT(Cli("run", three, {"--input", Save("q.npy", "s32[20]", "1")}).err, HasSubstr("read 3 of the 20"));
+}
+
+TEST_P(CliTargetTest, LoadsPlugins) {
+  const std::string solver = "examples/sparse_solver/sparse_solver.txtpb";
+  EXPECT_TRUE(
+      Ends(Cli("run", solver, {"--input", "1", "--plugin", "examples/libsparse_solver.so"}), 0, {"x: f64[1024]"}));
+  EXPECT_TRUE(Ends(Cli("run", solver, {"--input", "1"}), 2, {"cholesky", "plugin"}));
+}
+
+TEST_P(CliTargetTest, StopsAnEndlessLoopAndWritesNothing) {
+  const std::string program = Write("p.txtpb", Endless(""));
+  const Finished late = Cli("run", program, {"--input", "true", "--output-dir", out_, "--timeout", "0.2"});
+  const Process process = Start("run", program, {"--input", "true", "--output-dir", out_});
+  // Ctrl-C ends it alike before and during the run.
+  std::this_thread::sleep_for(std::chrono::seconds(on_gpu() ? 3 : 1));
+  process.Interrupt();
+  const Finished interrupted = process.Wait();
+  EXPECT_TRUE(Ends(late, 3));
+  EXPECT_TRUE(Ends(interrupted, 3, {"Ctrl-C"}));
+  EXPECT_THAT(late.err + interrupted.err, ::testing::Not(HasSubstr("never return")));
+  EXPECT_EQ(late.out + interrupted.out, "");
+  EXPECT_FALSE(fs::exists(out_));
+}
+
+TEST_P(CliTargetTest, BenchRepeatsTheSameWork) {
+  EXPECT_TRUE(
+      Ends(Cli("bench", scale_, {"--json", "--runs", "7"}), 0, {"\"runs\": 7,", "\"median_ms\":", "\"load_ms\":"}));
+  // It leaves `go` true, so a run that started from the last one's state would never end.
+  const std::string program = Write("p.txtpb", Endless("") + R"( thunks { fill { buffer: "go" value: "true" } })");
+  EXPECT_TRUE(
+      Ends(Cli("bench", program, {"--input", "false", "--runs", "3", "--timeout", "30"}), 0, {"median", "p99"}));
+}
+
+}  // namespace
+}  // namespace thunkrt::testing

@@ -1,0 +1,39 @@
+// Runs the real `thunkrt` binary.
+#pragma once
+
+#include <gtest/gtest.h>
+#include <sys/types.h>
+
+#include <filesystem>
+#include <initializer_list>
+#include <string>
+#include <vector>
+
+namespace thunkrt::testing {
+
+struct Finished {
+  // Minus the signal's number if one killed it.
+  int status = 0;
+  std::string out;
+  std::string err;
+};
+
+class Process {
+ public:
+  // Its stdout and stderr go to files in `folder`.
+  Process(std::vector<std::string> arguments, std::filesystem::path folder);
+
+  void Interrupt() const;
+  // Kills it after two minutes.
+  Finished Wait() const;
+
+ private:
+  std::filesystem::path folder_;
+  pid_t id_ = 0;
+};
+
+// It ended with `status`, and printed all of `parts`: on stdout for status 0 and 1, else on stderr.
+::testing::AssertionResult Ends(const Finished& finished, int status,
+                                std::initializer_list<std::string_view> parts = {});
+
+}  // namespace thunkrt::testing
