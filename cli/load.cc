@@ -14,25 +14,26 @@
 namespace thunkrt::cli {
 namespace {
 
-// One line of a terminal, rewritten in place. Short loads never show it.
+// One line of a terminal, rewritten in place and cleared at the end.
 class ProgressLine {
  public:
   void Show(std::string_view stage, int64_t done, int64_t total) {
-    if (const absl::Time now = absl::Now(); now >= next_) {
-      absl::FPrintF(stderr, "%s%s %d/%d", kClear, stage, done, total);
-      next_ = now + absl::Milliseconds(50);
-      shown_ = true;
-    }
+    // A new stage is shown at once, since its first step may be the long one.
+    if (!active_ || (stage == stage_ && absl::Now() < next_)) return;
+    absl::FPrintF(stderr, "%s%s %d/%d", kClear, stage, done, total);
+    stage_ = stage;
+    next_ = absl::Now() + absl::Milliseconds(50);
   }
   void End() {
-    if (shown_) absl::FPrintF(stderr, "%s", kClear);
-    next_ = absl::InfiniteFuture();
+    if (!stage_.empty()) absl::FPrintF(stderr, "%s", kClear);
+    active_ = false;
   }
 
  private:
   static constexpr std::string_view kClear = "\r\x1b[K";
-  absl::Time next_ = isatty(STDERR_FILENO) ? absl::Now() + absl::Milliseconds(250) : absl::InfiniteFuture();
-  bool shown_ = false;
+  bool active_ = isatty(STDERR_FILENO) != 0;
+  std::string stage_;
+  absl::Time next_;
 };
 
 }  // namespace

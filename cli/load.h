@@ -17,7 +17,7 @@ absl::StatusOr<ProgramFile> ReadProgramArgument(const Options& options);
 absl::StatusOr<std::shared_ptr<const Program>> LoadProgram(const Options& options);
 // Where "auto" finds no GPU, a note says why.
 absl::StatusOr<std::shared_ptr<Device>> LoadDevice(const Options& options);
-// Loads plugins, compiles and plans, showing progress if that takes long and stderr is a terminal.
+// Loads plugins, compiles and plans, showing progress if stderr is a terminal.
 absl::StatusOr<std::unique_ptr<Executor>> LoadExecutor(std::shared_ptr<const Program> program,
                                                        std::shared_ptr<Device> device, const Options& options);
 // Device memory for the parameters, holding `inputs`, which has a value for each input and in-out buffer.

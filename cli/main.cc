@@ -50,7 +50,7 @@ void AddLoadFlags(CLI::App& command, Options& options) {
   command.add_option("--cache-dir", options.cache_directory, "Keeps compiled kernels and tuned choices; \"\" for none")
       ->type_name("DIR");
   command.add_flag("--no-overlap", options.no_overlap, "Keep independent thunks in order");
-  command.add_flag("--no-unroll", options.no_unroll, "Record one trip of each For loop");
+  command.add_flag("--no-unroll", options.no_unroll, "Do not unroll For loops");
   command.add_flag("--no-dependent-launch", options.no_dependent_launch, "Start no kernel before the last has ended");
   command.add_flag("--compact-arena", options.compact_arena, "Prefer less memory to more overlap");
 }

@@ -1,5 +1,6 @@
 // Protobuf parses the text. What it does not tell (the line of each message in a list, where an error's token is, and
 // the version of a file that it cannot parse) comes from a second pass with its tokenizer.
+#include <algorithm>
 #include <climits>
 #include <vector>
 
@@ -140,11 +141,25 @@ void Explain(std::string_view text, FirstError& error) {
   error.message += "; the text ends here, so the file may be cut off or lack a \"}\"";
 }
 
+absl::Status CheckPlainText(std::string_view text, const std::string& name) {
+  if (text.find('\0') != std::string_view::npos) {
+    return Invalid(name, ": this is not UTF-8 text; save it as that, or name a binary program *.binpb");
+  }
+  // An editor shows a new line after a lone CR, but to protobuf a comment goes on, and would swallow what follows.
+  for (size_t at = text.find('\r'); at < text.size() - 1; at = text.find('\r', at + 1)) {
+    if (text[at + 1] == '\n' || text[at + 1] == '\r') continue;
+    return Invalid(name, ":", std::ranges::count(text.substr(0, at), '\n') + 1,
+                   ": a line ends in CR alone; save the file with LF or CRLF line ends");
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status ReadText(std::string_view text, proto::Program& program, ProgramFile& file) {
   if (text.size() > INT_MAX) return absl::ResourceExhaustedError(file.name + ": a program's text is limited to 2 GiB");
   absl::ConsumePrefix(&text, kByteOrderMark);
+  RETURN_IF_ERROR(CheckPlainText(text, file.name));
   FirstError error;
   google::protobuf::TextFormat::Parser parser;
   parser.RecordErrorsTo(&error);
@@ -152,9 +167,6 @@ absl::Status ReadText(std::string_view text, proto::Program& program, ProgramFil
   if (parser.ParseFromString(text, &program)) {
     RecordLines(text, file);
     return absl::OkStatus();
-  }
-  if (text.find('\0') != std::string_view::npos) {
-    return Invalid(file.name, ": this is not UTF-8 text; save it as that, or name a binary program *.binpb");
   }
   if (const uint64_t version = FindVersion(text); version != 0) RETURN_IF_ERROR(At(file.name, CheckVersion(version)));
   const auto where = [&] { return absl::StrCat(file.name, ":", error.line + 1, ":", error.column + 1); };

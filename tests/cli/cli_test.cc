@@ -156,6 +156,13 @@ TEST_F(CliTest, LeavesAKernelThatNeverReturns) {
   EXPECT_FALSE(fs::exists(out_));
 }
 
+TEST_F(CliTest, CtrlCEndsEvenAStuckRun) {
+  const Process process = Start("run", Write("p.txtpb", Endless("while (*go) {}")), {"--input", "true"});
+  std::this_thread::sleep_for(std::chrono::seconds(1));
+  process.Interrupt();
+  EXPECT_TRUE(Ends(process.Wait(), 3, {"Ctrl-C"}));
+}
+
 TEST_P(CliTargetTest, RefusesOtherVersions) {
   const auto run = [&](const std::string& name, std::string_view contents) {
     return Cli("run", Write(name, contents));

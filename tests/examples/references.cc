@@ -19,16 +19,15 @@ Grid Tabulate(Function function) {
   return grid;
 }
 
-// Stockham's radix-2 transform of every column, then a transpose.
-void TransformAndTranspose(std::vector<Complex>& a, double sign) {
-  std::vector<Complex> b(a.size());
+// Stockham's radix-2 transform of every column, then a transpose. `b` is scratch.
+void TransformAndTranspose(std::vector<Complex>& a, std::vector<Complex>& b, double sign) {
   for (size_t half = kSize / 2, run = kSize; half >= 1; half /= 2, run *= 2) {
     for (size_t p = 0; p < half; ++p) {
       const Complex twiddle =
           std::polar(1.0, sign * std::numbers::pi * static_cast<double>(p) / static_cast<double>(half));
       for (size_t q = 0; q < run; ++q) {
-        const Complex low = a[p * run + q];
-        const Complex high = a[(p + half) * run + q];
+        const Complex& low = a[p * run + q];
+        const Complex& high = a[(p + half) * run + q];
         b[2 * p * run + q] = low + high;
         b[(2 * p + 1) * run + q] = (low - high) * twiddle;
       }
@@ -41,10 +40,13 @@ void TransformAndTranspose(std::vector<Complex>& a, double sign) {
 
 // Multiplies each Fourier mode of `u` by its gain.
 void Filter(Grid& u, const Grid& gain) {
-  std::vector<Complex> modes(u.begin(), u.end());
-  for (int axis = 0; axis < 2; ++axis) TransformAndTranspose(modes, -1);
+  // Fresh memory for each of hundreds of calls would take longer than the transforms.
+  static std::vector<Complex> modes(u.size());
+  static std::vector<Complex> scratch(u.size());
+  std::ranges::copy(u, modes.begin());
+  for (int axis = 0; axis < 2; ++axis) TransformAndTranspose(modes, scratch, -1);
   for (size_t i = 0; i < u.size(); ++i) modes[i] *= gain[i];
-  for (int axis = 0; axis < 2; ++axis) TransformAndTranspose(modes, 1);
+  for (int axis = 0; axis < 2; ++axis) TransformAndTranspose(modes, scratch, 1);
   for (size_t i = 0; i < u.size(); ++i) u[i] = modes[i].real() / (kSize * kSize);
 }
 

@@ -70,6 +70,7 @@ TEST_F(ProgramFileTest, RefusesUnknownText) {
   EXPECT_TRUE(Fails(parse("buffers { name: x }"), {"p:1:17: Expected string"}));
   EXPECT_TRUE(Fails(parse("thunks { future { version: 1 } } version: 2"), {"version 2", "up to version 1"}));
   EXPECT_TRUE(Fails(parse("version: 2"), {"version 2", "up to version 1"}));
+  EXPECT_TRUE(Fails(parse("version: 1\n# note\rthunks { copy {} }"), {"p:2: a line ends in CR alone"}));
   EXPECT_TRUE(Fails(parse("buffers {}"), {"no version", "cut off"}));
   EXPECT_TRUE(Fails(parse("version: 1 thunks { copy {"), {"p:1:", "cut off"}));
   EXPECT_TRUE(Fails(parse(std::string_view("\xFF\xFEv\0e\0", 6)), {"not UTF-8"}));
