@@ -13,6 +13,31 @@ namespace {
 
 using SharedRecipe = std::shared_ptr<const Recipe>;
 
+// Records a Call on addresses that are no better aligned than its operands promise. A library's heuristic may offer an
+// algorithm that it then refuses for them.
+class Rehearsal final : public Operation {
+ public:
+  static absl::Status Of(Stream& stream, const Command& call) {
+    std::vector<Operand> operands = call.operands;
+    for (Operand& operand : operands) operand.bytes += Shift(operand);
+    return stream.Rehearse(MakeCall(std::make_shared<Rehearsal>(call), std::move(operands))).status();
+  }
+
+  explicit Rehearsal(const Command& call) : call_(call) {}
+
+  absl::Status Run(void* native_stream, absl::Span<void* const> operands) override {
+    Addresses shifted;
+    for (size_t i = 0; i < operands.size(); ++i)
+      shifted.push_back(static_cast<char*>(operands[i]) + Shift(call_.operands[i]));
+    return call_.get<Command::Call>()->operation->Run(native_stream, shifted);
+  }
+
+ private:
+  static int64_t Shift(const Operand& operand) { return operand.alignment % kMaxAlignment; }
+
+  const Command& call_;
+};
+
 // Builds a candidate, and makes sure that it can be recorded.
 absl::StatusOr<SharedRecipe> Make(Stream& stream, const Search& search, Contest::Build build) {
   auto recipe = std::make_shared<Recipe>(search.operands.size());
@@ -20,7 +45,7 @@ absl::StatusOr<SharedRecipe> Make(Stream& stream, const Search& search, Contest:
   for (const Command& command : recipe->commands()) {
     if (!command.get<Command::Call>()) continue;
     // Having no room for a second set of operands says nothing against the candidate.
-    const absl::Status rehearsed = stream.Rehearse(command).status();
+    const absl::Status rehearsed = Rehearsal::Of(stream, command);
     if (!absl::IsResourceExhausted(rehearsed)) RETURN_IF_ERROR(rehearsed);
   }
   return recipe;

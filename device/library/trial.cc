@@ -87,7 +87,7 @@ absl::StatusOr<double> Trial::TimeRepeated(const Recipe& recipe, Slots slots, in
   for (int i = 0; i < repeats; ++i) {
     for (const Command& command : recipe.commands()) repeated.Add(command);
   }
-  ASSIGN_OR_RETURN(const auto recording, stream_.Record(repeated.commands(), slots));
+  ASSIGN_OR_RETURN(const auto recording, stream_.Record(repeated.commands(), slots, /*dependent_launch=*/true));
   const auto time = [&]() -> absl::StatusOr<double> {
     // The first launch uploads the recording, and keeps the device busy while the second is enqueued.
     RETURN_IF_ERROR(recording->Launch(slots));

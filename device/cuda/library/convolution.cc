@@ -68,7 +68,7 @@ class ConvolutionSearch {
 
   bool has_bias() const { return IsPresent(operands_[3]); }
 
-  // cuDNN's GELU uses a fast tanh, good enough only where the result is rounded or TF32 is allowed.
+  // cuDNN promises nothing of its GELU's accuracy, so that is used only where the result is rounded or TF32 is allowed.
   bool CanFuse() const {
     const ConvolutionProblem& p = problem_;
     if (p.type == ElementType::kF64 || (!has_bias() && p.activation == Activation::kNone)) return false;

@@ -203,9 +203,7 @@ absl::StatusOr<std::vector<Matmul::Algorithm>> Matmul::Algorithms(int count, con
     RETURN_IF_ERROR(
         Set(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE}));
   }
-  // There is no preference for the bias, which is read as out is written.
-  uint32_t out = Alignment(operands_.out, p.out, p.out_type);
-  if (IsPresent(operands_.bias)) out = std::min<uint32_t>(out, operands_.bias.alignment);
+  const uint32_t out = Alignment(operands_.out, p.out, p.out_type);
   const uint32_t c = IsPresent(operands_.c) ? Alignment(operands_.c, p.c, p.out_type) : out;
   RETURN_IF_ERROR(Set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, Alignment(operands_.rhs, p.rhs, p.type)));
   RETURN_IF_ERROR(Set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, Alignment(operands_.lhs, p.lhs, p.type)));

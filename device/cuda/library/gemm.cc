@@ -69,10 +69,12 @@ class GemmSearch {
  private:
   using Steps = absl::FunctionRef<absl::Status(Matmul&, const Matmul::Algorithm&, CommandSink&)>;
 
-  // The library's GELU uses a fast tanh, good enough only where the result is rounded or TF32 is allowed.
   bool CanFuse() const {
     const GemmProblem& p = problem_;
-    return !IsComplex(p.type) && (p.activation != Activation::kGelu || p.out_type != SumType(p.type) || p.allow_tf32);
+    // The heuristic cannot be told how the bias is aligned.
+    if (IsComplex(p.type) || (IsPresent(operands_.bias) && operands_.bias.alignment < 16)) return false;
+    // Its GELU is within about 1e-5, which is short of what f64 promises.
+    return p.activation != Activation::kGelu || p.type != ElementType::kF64;
   }
   bool LhsIsTidy() const { return IsTidy(operands_.lhs, problem_.lhs, !problem_.transpose_lhs, problem_); }
   bool RhsIsTidy() const {

@@ -1,0 +1,12 @@
+cc_test(
+    name = "library_test",
+    srcs = glob([
+        "*.cc",
+        "*.h",
+    ]),
+    deps = [
+        "//device/library",
+        "//format:program_proto",
+        "//tests/support:harness",
+    ],
+)
