@@ -45,8 +45,9 @@ void AddLoadFlags(CLI::App& command, Options& options) {
       ->check(CLI::IsMember({"graph", "stream"}).description(""))
       ->type_name("graph|stream");
   AddRepeated(command, "--plugin", options.plugins, "A library of functions for custom calls")->type_name("FILE.so");
-  command.add_flag("--tune", options.tune, "Time the libraries' algorithms, and keep the choice in the cache");
-  command.add_flag("--deterministic", options.deterministic, "Only algorithms that give the same bits on every run");
+  command.add_flag("--tune", options.tune,
+                   "Time the libraries' algorithms and cache the choice, unless --deterministic");
+  command.add_flag("--deterministic", options.deterministic, "The same bits on every run; overrides --tune");
   command.add_option("--cache-dir", options.cache_directory, "Keeps compiled kernels and tuned choices; \"\" for none")
       ->type_name("DIR");
   command.add_flag("--no-overlap", options.no_overlap, "Keep independent thunks in order");

@@ -52,10 +52,11 @@ constexpr bool kIsComplex = Eigen::NumTraits<T>::IsComplex;
 
 absl::StatusOr<HostArray> HostArray::Create(Shape shape) {
   RETURN_IF_ERROR(shape.Check());
+  const std::string wanted = absl::StrCat(shape, ", ", shape.bytes(), " bytes");
   try {
-    return HostArray(shape);
+    return HostArray(std::move(shape));
   } catch (const std::bad_alloc&) {
-    return absl::ResourceExhaustedError(absl::StrCat("out of host memory for ", shape, ", ", shape.bytes(), " bytes"));
+    return absl::ResourceExhaustedError("out of host memory for " + wanted);
   }
 }
 

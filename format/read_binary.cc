@@ -25,7 +25,7 @@ CodedInputStream Stream(std::string_view bytes) {
 }
 
 // 0 if there is none before the end or the first damage.
-uint64_t FindVersion(std::string_view bytes) {
+uint64_t FindBinaryVersion(std::string_view bytes) {
   const uint32_t wanted = WireFormatLite::MakeTag(proto::Program::kVersionFieldNumber, WireFormatLite::WIRETYPE_VARINT);
   CodedInputStream input = Stream(bytes);
   uint64_t version = 0;
@@ -58,7 +58,7 @@ absl::Status CheckFraming(std::string_view bytes, const Descriptor& type, int de
 
 absl::Status Parse(std::string_view bytes, proto::Program& program) {
   if (bytes.size() > INT_MAX) return absl::ResourceExhaustedError("a program is limited to 2 GiB");
-  if (const uint64_t version = FindVersion(bytes); version != 0) RETURN_IF_ERROR(CheckVersion(version));
+  if (const uint64_t version = FindBinaryVersion(bytes); version != 0) RETURN_IF_ERROR(CheckVersion(version));
   RETURN_IF_ERROR(CheckFraming(bytes, *proto::Program::descriptor(), 0));
   CodedInputStream input = Stream(bytes);
   input.SetRecursionLimit(kMaxMessageDepth);

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "base/file.h"
 #include "format/program.pb.h"
@@ -112,7 +113,7 @@ TEST_F(ProgramFileTest, NestsToTheLimitAndNoFurther) {
       std::string text = "kernel { args { scalar {} } }";
       for (int i = 0; i < depth; ++i) {
         thunk = branches ? thunk->mutable_conditional()->add_branches()->add_body() : thunk->mutable_for_()->add_body();
-        text = branches ? "conditional { branches { body { " + text + " } } }" : "for { body { " + text + " } }";
+        text = absl::StrCat(branches ? "conditional { branches" : "for", " { body { ", text, branches ? "}}}" : "}}");
       }
       thunk->mutable_kernel()->add_args()->mutable_scalar();
       const std::string binary = program.SerializeAsString();
