@@ -3,6 +3,8 @@ channels:
   - conda-forge
 dependencies:
   - buildifier=8
+  # For the compiler's own headers, which clang-tidy needs.
+  - clang-22=22.1
   - clang-format=22.1
   - clang-tools=22.1
   - mypy

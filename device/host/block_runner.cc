@@ -1,7 +1,7 @@
 #include "device/host/block_runner.h"
 
 #include <bit>
-#include <boost/context/fiber.hpp>
+#include <boost/context/detail/fcontext.hpp>
 #include <boost/context/protected_fixedsize_stack.hpp>
 #include <new>
 #include <thread>
@@ -12,14 +12,23 @@
 namespace thunkrt::host {
 namespace {
 
+using boost::context::detail::fcontext_t;
+using boost::context::detail::jump_fcontext;
+
 // A GPU thread's local memory is at most 512 KiB. Pages are only touched as they are used.
 constexpr size_t kStackBytes = size_t{640} << 10;
 
 }  // namespace
 
+// Bare contexts, because boost::context::fiber keeps a pointer to its system thread's exception state, and an idle
+// fiber here may next run on another thread. Nothing on these stacks needs unwinding.
 struct BlockRunner::Fiber {
-  boost::context::fiber self;
-  boost::context::fiber* scheduler = nullptr;
+  ~Fiber() { stacks.deallocate(stack); }
+
+  boost::context::protected_fixedsize_stack stacks{kStackBytes};
+  boost::context::stack_context stack = stacks.allocate();
+  fcontext_t self = nullptr;
+  fcontext_t scheduler = nullptr;
 };
 
 BlockRunner::BlockRunner() : host_abi::Block{} {
@@ -61,7 +70,7 @@ absl::Status BlockRunner::Run(GridLaunch& launch, int64_t number) {
       fault = "there is no memory for its threads' stacks";
       break;
     }
-    current_->self = std::move(current_->self).resume();
+    current_->self = jump_fcontext(current_->self, this).fctx;
   }
   if (trapped_) fault = "a thread trapped or failed an assertion";
   if (fault.empty() && alive_ > 0) fault = "its threads wait at different barriers or warp operations";
@@ -81,28 +90,28 @@ BlockRunner::Fiber* BlockRunner::IdleFiber() {
     idle_.pop_back();
     return fiber;
   }
-  Fiber* fiber = fibers_.emplace_back(std::make_unique<Fiber>()).get();
-  const auto work = [this, fiber](boost::context::fiber&& scheduler) -> boost::context::fiber {
-    // On this stack, so that it is unwound with the fiber.
-    boost::context::fiber back = std::move(scheduler);
-    fiber->scheduler = &back;
-    while (true) {
-      launch_->kernel.run(this, launch_->arguments);
-      idle_.push_back(fiber);
-      Suspend();
-    }
-  };
   try {
-    fiber->self = {std::allocator_arg, boost::context::protected_fixedsize_stack(kStackBytes), work};
+    fibers_.push_back(std::make_unique<Fiber>());
   } catch (const std::bad_alloc&) {
     return nullptr;
   }
+  const auto work = [](boost::context::detail::transfer_t from) {
+    auto* self = static_cast<BlockRunner*>(from.data);
+    self->current_->scheduler = from.fctx;
+    while (true) {
+      self->launch_->kernel.run(self, self->launch_->arguments);
+      self->idle_.push_back(self->current_);
+      self->Suspend();
+    }
+  };
+  Fiber* fiber = fibers_.back().get();
+  fiber->self = boost::context::detail::make_fcontext(fiber->stack.sp, kStackBytes, work);
   return fiber;
 }
 
 void BlockRunner::Suspend() {
-  boost::context::fiber& scheduler = *current_->scheduler;
-  scheduler = std::move(scheduler).resume();
+  Fiber* fiber = current_;
+  fiber->scheduler = jump_fcontext(fiber->scheduler, nullptr).fctx;
 }
 
 void BlockRunner::Trap() {

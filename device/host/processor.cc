@@ -33,7 +33,12 @@ absl::Status Processor::Launch(const Command::Launch& launch, absl::Span<void* c
   const Addresses arguments = launch.ArgumentPointers(operands);
   GridLaunch grid{static_cast<const HostKernel&>(*launch.kernel).entry, launch.dimensions, arguments.data()};
   const int64_t blocks = Volume(launch.dimensions.grid);
-  if (launch.dimensions.cooperative && blocks > 1) return RunAllAtOnce(grid, blocks);
+  if (launch.dimensions.cooperative && blocks > 1) {
+    const absl::Status status = RunAllAtOnce(grid, blocks);
+    // The last operand is the grid barrier, which blocks that gave up have left half counted.
+    if (!status.ok()) std::memset(operands.back(), 0, kBarrierOperand.bytes);
+    return status;
+  }
   for (int64_t block = 0; block < blocks; ++block) RETURN_IF_ERROR(runners_[0].Run(grid, block));
   return absl::OkStatus();
 }

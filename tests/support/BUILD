@@ -1,3 +1,5 @@
+load("//build_defs:embed.bzl", "cc_embed")
+
 package(
     default_testonly = True,
     default_visibility = ["//tests:__subpackages__"],
@@ -20,5 +22,19 @@ cc_library(
         ":status",
         "//device:registry",
         "//runtime",
+    ],
+)
+
+cc_embed(
+    name = "kernels_source",
+    files = {"kTestKernels": "kernels.cu"},
+)
+
+cc_library(
+    name = "programs",
+    hdrs = ["programs.h"],
+    deps = [
+        ":harness",
+        ":kernels_source",
     ],
 )

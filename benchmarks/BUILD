@@ -1,0 +1,5 @@
+filegroup(
+    name = "scripts",
+    srcs = glob(["*.py"]),
+    visibility = ["//:__pkg__"],
+)

@@ -1,0 +1,14 @@
+load("@cuda//:defs.bzl", "HAS_CUDA")
+
+cc_test(
+    name = "device_test",
+    srcs = glob(
+        ["*.cc"],
+        exclude = [] if HAS_CUDA else ["cuda_test.cc"],
+    ),
+    visibility = ["//:__pkg__"],
+    deps = [
+        "//device/host",
+        "//tests/support:programs",
+    ] + (["//device/cuda"] if HAS_CUDA else []),
+)

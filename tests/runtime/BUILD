@@ -1,0 +1,12 @@
+cc_test(
+    name = "runtime_test",
+    srcs = glob(
+        [
+            "*.cc",
+            "*.h",
+        ],
+        allow_empty = True,
+    ),
+    visibility = ["//:__pkg__"],
+    deps = ["//tests/support:programs"],
+)

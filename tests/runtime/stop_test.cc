@@ -1,0 +1,89 @@
+#include <chrono>
+#include <thread>
+
+#include "tests/support/harness.h"
+#include "tests/support/programs.h"
+
+namespace thunkrt::testing {
+namespace {
+
+using ::testing::ElementsAre;
+
+// How soon a stop takes effect is counted in trips, which does not depend on how busy the machine is.
+class StopTest : public ProgramTest {
+ protected:
+  // Ends when x < 1e-6, so never when fed NaN.
+  std::unique_ptr<Executor> Halving(const std::vector<std::string>& body = {}) {
+    return Must(Load(
+        Declare("x", "f32[]", "IN_OUT") + Declare("trips", "s32[]", "IN_OUT") + Declare("more", "pred[]") + Source() +
+        Thunks({"while { " + List("condition", {Waiting("halve_until_small", "{read_write: 'x'}, {write: 'more'}")}) +
+                "predicate: 'more' " + List("body", body) + "}"})));
+  }
+
+  // Gives the trips that were made, after an unhurried first run has done the recording.
+  int TripsUntilStopped(const std::string& thunk) {
+    const auto executor = Must(Load(Declare("trips", "s32[]", "IN_OUT") + Declare("go", "pred[]", "INPUT") + Source() +
+                                    Thunks({Conditional("go", {{thunk}})})));
+    Arguments arguments = Must(Arguments::Allocate(*executor));
+    Must(executor->Run(arguments.bindings()));
+    Must(executor->Wait());
+    Must(arguments.Set("go", Literal("pred[]", "true")));
+    absl::Status status = executor->Run(arguments.bindings(), {.timeout_seconds = 0.1});
+    status.Update(executor->Wait());
+    EXPECT_TRUE(absl::IsDeadlineExceeded(status)) << status;
+    return Must(arguments.Get("trips")).as<int>()[0];
+  }
+
+  const Arrays endless_ = {{"x", Literal("f32[]", "nan")}};
+  const Arrays finite_ = {{"x", Literal("f32[]", "1")}};
+  const std::string slow_trip_ = Waiting("sleep", "{read_write: 'trips'}, {s32: 50}");
+};
+ON_EVERY_TARGET(StopTest);
+
+TEST_P(StopTest, ADeadlineStopsAnEndlessLoopAndTheNextRunWorks) {
+  for (const auto& body : {std::vector<std::string>{}, {For(1000000000000, "", {For(1000, "", {Add("trips", 0)})})}}) {
+    const auto executor = Halving(body);
+    EXPECT_TRUE(absl::IsDeadlineExceeded(RunOnce(*executor, endless_, {.timeout_seconds = 0.05}).status()));
+    EXPECT_THAT(
+        Values<float>(Must(RunOnce(*executor, {{"x", Literal("f32[]", "1e-6")}}, {.timeout_seconds = 100})).at("x")),
+        ElementsAre(5e-7f));
+  }
+}
+
+TEST_P(StopTest, CancelStopsAnEndlessLoopAndNoLaterRun) {
+  const auto executor = Halving();
+  {
+    const std::jthread canceller([&](const std::stop_token& done) {
+      for (; !done.stop_requested(); executor->Cancel()) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    });
+    EXPECT_TRUE(absl::IsCancelled(RunOnce(*executor, endless_).status()));
+  }
+  executor->Cancel();
+  EXPECT_TRUE(executor->Wait().ok());
+  EXPECT_THAT(Values<float>(Must(RunOnce(*executor, finite_)).at("x")), ElementsAre(0x1p-20f));
+}
+
+TEST_P(StopTest, LoopsWithSlowTripsStopWithinASecondsWorthOfThem) {
+  EXPECT_LE(TripsUntilStopped("while { predicate: 'go' " + List("body", {slow_trip_}) + "}"), 20);
+  EXPECT_LE(TripsUntilStopped(For(100000, "", {slow_trip_})), 20);
+  EXPECT_LE(TripsUntilStopped(For(10, "", {For(10, "", {For(10, "", {slow_trip_})})})), 20);
+}
+
+TEST_P(StopTest, AKernelCanWatchTheFlag) {
+  const auto executor = Must(
+      Load(Source("__global__ void k(const volatile unsigned* flag) { while (!thunkrt::StopRequested(flag)) {} }") +
+           Thunks({Launch("k", "{stop_flag: true}")})));
+  EXPECT_TRUE(absl::IsDeadlineExceeded(RunOnce(*executor, {}, {.timeout_seconds = 0.05}).status()));
+}
+
+TEST_P(StopTest, ARunThatEndedInTimeIsNotFailedByALateWait) {
+  const auto executor = Halving();
+  Arguments arguments = Must(Arguments::Allocate(*executor));
+  Must(executor->Run(arguments.bindings()));
+  Must(executor->Run(arguments.bindings(), {.timeout_seconds = 0.5}));
+  std::this_thread::sleep_for(std::chrono::milliseconds(600));
+  EXPECT_EQ(executor->Wait(), absl::OkStatus());
+}
+
+}  // namespace
+}  // namespace thunkrt::testing
