@@ -4,6 +4,7 @@ cc_test(
         "*.cc",
         "*.h",
     ]),
+    visibility = ["//:__pkg__"],
     deps = [
         "//device/library",
         "//format:program_proto",

@@ -70,6 +70,7 @@ ExactArray Dft(const ExactArray& from, size_t axis, int64_t length, int64_t kept
   const auto split = from.dims.begin() + static_cast<int64_t>(axis);
   const int64_t outer = Count(from.dims.begin(), split), inner = Count(split + 1, from.dims.end());
   std::vector<Number> roots;
+  roots.reserve(length);
   for (int64_t i = 0; i < length; ++i) {
     roots.push_back(std::polar(1.0, (inverse ? 2 : -2) * std::numbers::pi * double(i) / double(length)));
   }
@@ -108,7 +109,10 @@ void ForEachIndex(const Index& dims, Visit visit) {
   Index index(dims.size());
   for (int64_t left = Count(dims.begin(), dims.end()); left > 0; --left) {
     visit(index);
-    for (size_t d = dims.size(); d-- > 0 && ++index[d] == dims[d];) index[d] = 0;
+    for (size_t d = 0; d < dims.size(); ++d) {
+      index[d] = (index[d] + 1) % dims[d];
+      if (index[d] != 0) break;
+    }
   }
 }
 

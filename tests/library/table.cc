@@ -151,7 +151,7 @@ class Dice {
   }
 
  private:
-  std::mt19937 engine_{20261};
+  std::mt19937 engine_{20261};  // NOLINT(bugprone-random-generator-seed): the table is to be the same every time.
 };
 
 std::string List(const Dims& dims) { return absl::StrCat("[", absl::StrJoin(dims, ","), "]"); }

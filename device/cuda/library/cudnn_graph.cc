@@ -158,8 +158,7 @@ class Execution final : public Operation {
              std::vector<void*>(operands.begin(), operands.begin() + ids_.size()))
         .Set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, operands.size() > ids_.size() ? operands.back() : nullptr)
         .Finalize();
-    return library_->Execute(static_cast<CUstream>(stream), *plan_,
-                             addresses);  // NOLINT(bugprone-unchecked-optional-access)
+    return library_->Execute(static_cast<CUstream>(stream), *plan_, addresses);
   }
 
  private:

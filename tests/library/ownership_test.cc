@@ -1,0 +1,116 @@
+// Plans are freed with their programs, and borrowed handles never are.
+
+#include <malloc.h>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "device/dynamic_library.h"
+#include "tests/library/instance.h"
+
+namespace thunkrt::testing {
+namespace {
+
+// Calls a function of an NVIDIA library, with the context of the stream's GPU current, and expects success.
+template <typename... Arguments>
+void CallVendor(Stream& stream, const std::string& library, const std::string& name, Arguments... arguments) {
+  struct Call : Operation {
+    absl::Status Run(void*, absl::Span<void* const>) override {
+      return function() == 0 ? absl::OkStatus() : absl::InternalError("it failed");
+    }
+    std::function<int()> function;
+  };
+  int (*function)(Arguments...) = nullptr;
+  Must(Must(DynamicLibrary::Open(library)).Find(name, function));
+  const auto call = std::make_shared<Call>();
+  call->function = [&] { return function(arguments...); };
+  Must(At(name, stream.Enqueue(MakeCall(call, {}), {})));
+}
+
+int64_t HeapBytes() {
+  const struct mallinfo2 heap = mallinfo2();
+  return static_cast<int64_t>(heap.uordblks + heap.hblkhd);
+}
+
+int64_t GpuBytes(Stream& stream) {
+  size_t free = 0, total = 0;
+  CallVendor(stream, "libcuda.so.1", "cuMemGetInfo_v2", &free, &total);
+  return static_cast<int64_t>(total - free);
+}
+
+// A median passes over one-off steps, such as a library loading kernels or another process starting.
+int64_t Median(std::vector<int64_t> values) {
+  std::ranges::sort(values);
+  return values[(values.size() - 1) / 2];
+}
+
+// cuFFT does these lengths with a few general kernels and tables of the plan's own. For others it compiles kernels,
+// which takes a tenth of a second each.
+int NextLengthWithALargeFactor(int n) {
+  for (int rest = 1; rest == 1;) {
+    rest = ++n;
+    for (int factor = 2; factor < 128; ++factor) {
+      while (rest % factor == 0) rest /= factor;
+    }
+  }
+  return n;
+}
+
+class OwnershipTest : public ProgramTest {};
+// The mode has no bearing on who owns a plan.
+INSTANTIATE_TEST_SUITE_P(, OwnershipTest, ::testing::Values(Target{"host", Mode::kGraph}, Target{"cuda", Mode::kGraph}),
+                         ::testing::PrintToStringParamName());
+
+TEST_P(OwnershipTest, MemoryLevelsOffOverManyFftLengths) {
+  constexpr char kProgram[] = R"(
+    buffers { name: "x" type: "c64[%1$d]" role: CONSTANT value: "1" }
+    buffers { name: "y" type: "c64[%1$d]" role: OUTPUT }
+    thunks { fft { operand: "x" out: "y" } })";
+  const auto stream = Must(device()->CreateStream());
+  std::vector<int64_t> heap_growth, gpu_growth;
+  for (int round = 0, n = 0; round < 10; ++round) {
+    const int64_t heap = HeapBytes(), gpu = on_gpu() ? GpuBytes(*stream) : 0;
+    for (int i = 0; i < 200; ++i) {
+      n = NextLengthWithALargeFactor(n);
+      const Arrays results = Must(Run(absl::StrFormat(kProgram, n), {}, {.stream = stream}));
+      EXPECT_NEAR(results.at("y").Get(0).real(), n, n * 1e-4);
+    }
+    heap_growth.push_back(HeapBytes() - heap);
+    gpu_growth.push_back(on_gpu() ? GpuBytes(*stream) - gpu : 0);
+  }
+  // Two hundred plans hold several megabytes.
+  EXPECT_LT(Median(heap_growth), 1 << 20) << absl::StrJoin(heap_growth, " ");
+  EXPECT_LT(Median(gpu_growth), 1 << 20) << absl::StrJoin(gpu_growth, " ");
+}
+
+TEST(BorrowedHandlesTest, AreLeftAsTheyWere) {
+  SKIP_WITHOUT_DEVICE("cuda");
+  const std::string cublaslt = "libcublasLt.so.13", cudnn = "libcudnn.so.9";
+  const auto device = Must(SharedDevice("cuda"));
+  const auto theirs = Must(device->CreateStream());
+  StreamOptions lent;
+  CallVendor(*theirs, cublaslt, "cublasLtCreate", &lent.cublaslt_handle);
+  CallVendor(*theirs, cudnn, "cudnnCreate", &lent.cudnn_handle);
+  CallVendor(*theirs, cudnn, "cudnnSetStream", lent.cudnn_handle, theirs->native_handle());
+
+  // The second stream needs the handles to have outlived the first.
+  for (const Mode mode : {Mode::kGraph, Mode::kStream}) {
+    for (const Case& row : {WrittenCases("gemm")[0], WrittenCases("convolution")[0]}) {
+      const Instance instance(row);
+      const auto executable =
+          Must(Executable::Load(Must(Program::FromText(instance.program() + "version: 1")), device));
+      const auto executor =
+          Must(Executor::Create(executable, {.mode = mode, .stream = Must(device->CreateStream(lent))}));
+      const Arrays inputs = instance.Inputs();
+      EXPECT_TRUE(instance.Check(inputs, Must(RunOnce(*executor, inputs))));
+    }
+  }
+
+  void* stream = nullptr;
+  CallVendor(*theirs, cudnn, "cudnnGetStream", lent.cudnn_handle, &stream);
+  EXPECT_EQ(stream, theirs->native_handle());
+  CallVendor(*theirs, cudnn, "cudnnDestroy", lent.cudnn_handle);
+  CallVendor(*theirs, cublaslt, "cublasLtDestroy", lent.cublaslt_handle);
+}
+
+}  // namespace
+}  // namespace thunkrt::testing
