@@ -7,6 +7,7 @@ cc_binary(
     visibility = ["//visibility:public"],
     deps = [
         "//device:registry",
+        "//emitter/hlo",
         "//format:compare",
         "//format:convert",
         "//format:literal",

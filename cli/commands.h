@@ -19,6 +19,7 @@ Outcome Run(const Options& options);
 Outcome Bench(const Options& options);
 Outcome Inspect(const Options& options);
 Outcome Pack(const Options& options);
+Outcome Emit(const Options& options);
 Outcome Devices(const Options& options);
 
 void Note(std::string_view message);

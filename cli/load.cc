@@ -5,11 +5,15 @@
 #include <cstdio>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
+#include "base/file.h"
 #include "base/status.h"
 #include "cli/commands.h"
 #include "device/registry.h"
+#include "emitter/hlo/emit.h"
+#include "format/program.pb.h"
 
 namespace thunkrt::cli {
 namespace {
@@ -38,7 +42,25 @@ class ProgressLine {
 
 }  // namespace
 
-absl::StatusOr<ProgramFile> ReadProgramArgument(const Options& options) { return ReadProgramFile(options.program); }
+absl::StatusOr<ProgramFile> EmitProgramArgument(const Options& options) {
+  HloOptions settings{.allow_tf32 = options.allow_tf32};
+  if (!options.target.empty()) {
+    settings.target = options.target;
+  } else if (options.device == "host" || (options.device == "auto" && !ListDevices().no_gpu_reason.empty())) {
+    settings.target = "host";
+  }
+  ASSIGN_OR_RETURN(const std::string text, ReadFile(options.program));
+  ASSIGN_OR_RETURN(proto::Program program, EmitHlo(text, options.program, settings));
+  return AdoptProgram(std::move(program), options.program);
+}
+
+absl::StatusOr<ProgramFile> ReadProgramArgument(const Options& options) {
+  // XLA names its dumps .txt, and the emitter says what to do about MLIR.
+  const std::string extension = absl::AsciiStrToLower(std::filesystem::path(options.program).extension().string());
+  if (extension == ".hlo" || extension == ".txt" || extension == ".mlir") return EmitProgramArgument(options);
+  if (options.allow_tf32) return Invalid("--allow-tf32 is for HLO; in a program, each thunk has its own allow_tf32");
+  return ReadProgramFile(options.program);
+}
 
 absl::StatusOr<std::shared_ptr<const Program>> LoadProgram(const Options& options) {
   ASSIGN_OR_RETURN(const ProgramFile file, ReadProgramArgument(options));

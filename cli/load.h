@@ -11,6 +11,8 @@
 
 namespace thunkrt::cli {
 
+// Emits the HLO that PROGRAM names, whatever its extension.
+absl::StatusOr<ProgramFile> EmitProgramArgument(const Options& options);
 // The one place where PROGRAM is read.
 absl::StatusOr<ProgramFile> ReadProgramArgument(const Options& options);
 // Reads and verifies it.

@@ -32,13 +32,19 @@ CLI::Option* AddRepeated(CLI::App& command, const std::string& flag, std::vector
 }
 
 void AddProgram(CLI::App& command, Options& options) {
-  command.add_option("PROGRAM", options.program, "A program as text (.txtpb) or binary (.binpb)")
+  command.add_option("PROGRAM", options.program, "A program as text (.txtpb) or binary (.binpb), or HLO (.hlo)")
       ->required()
       ->type_name("");
 }
 
+void AddTf32(CLI::App& command, Options& options) {
+  command.add_flag("--allow-tf32", options.allow_tf32,
+                   "Let HLO's default-precision products and convolutions use TF32");
+}
+
 void AddLoadFlags(CLI::App& command, Options& options) {
   AddProgram(command, options);
+  AddTf32(command, options);
   command.add_option("--device", options.device, "Where to run (default: the first GPU, else the host)")
       ->type_name("auto|host|cuda:N");
   command.add_option("--mode", options.mode, "One launch per run (default), or thunk by thunk")
@@ -85,11 +91,23 @@ void DescribeBench(CLI::App& command, Options& options) {
   AddLoadFlags(command, options);
 }
 
-void DescribePack(CLI::App& command, Options& options) {
-  AddProgram(command, options);
+void AddOutputFile(CLI::App& command, Options& options) {
   command.add_option("-o,--output", options.output_file, "A name ending in .binpb or .txtpb")
       ->required()
       ->type_name("FILE");
+}
+
+void DescribePack(CLI::App& command, Options& options) {
+  AddProgram(command, options);
+  AddOutputFile(command, options);
+}
+
+void DescribeEmit(CLI::App& command, Options& options) {
+  command.add_option("MODULE", options.program, "HLO text, as JAX prints it")->required()->type_name("");
+  AddOutputFile(command, options);
+  command.add_option("--target", options.target, "What to tune the kernels for (default sm_90)")
+      ->type_name("sm_90|host");
+  AddTf32(command, options);
 }
 
 struct Command {
@@ -104,6 +122,7 @@ constexpr Command kCommands[] = {
     {"bench", "Time a program's load, first run and later runs", DescribeBench, Bench},
     {"inspect", "Show a program's buffers, memory, thunks and launch dimensions", AddLoadFlags, Inspect},
     {"pack", "Write a program and the files it names as one text or binary file", DescribePack, Pack},
+    {"emit", "Turn an HLO module into a program; needs no GPU", DescribeEmit, Emit},
     {"devices", "List the devices", [](CLI::App&, Options&) {}, Devices},
 };
 

@@ -38,7 +38,11 @@ struct Options {
   uint64_t seed = 0;
   bool json = false;
 
-  // pack
+  // For HLO. An empty target is that of `device`.
+  std::string target;
+  bool allow_tf32 = false;
+
+  // pack and emit
   std::string output_file;
 };
 

@@ -1,0 +1,14 @@
+cc_library(
+    name = "codegen",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//emitter/hlo:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//emitter:program_builder",
+        "//emitter/hlo/kernels:library",
+        "//emitter/hlo/plan",
+    ],
+)

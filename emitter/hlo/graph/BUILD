@@ -1,0 +1,14 @@
+cc_library(
+    name = "graph",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//emitter/hlo:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//base",
+        "//emitter:thunk_specs",
+        "//format:element",
+    ],
+)

@@ -1,0 +1,223 @@
+#include "emitter/hlo/graph/graph_builder.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "absl/strings/str_cat.h"
+#include "format/element.h"
+
+namespace thunkrt::hlo {
+
+std::string_view CType(ElementType type) {
+  constexpr std::string_view kNames[] = {"bool",    "int8_t",   "int16_t",  "int32_t",  "int64_t",
+                                         "uint8_t", "uint16_t", "uint32_t", "uint64_t", "f16",
+                                         "bf16",    "float",    "double",   "c64",      "c128"};
+  return kNames[static_cast<int>(type)];
+}
+
+absl::int128 Highest(ElementType integer_type) {
+  if (integer_type == ElementType::kPred) return 1;
+  return (absl::int128(1) << static_cast<int>(8 * ByteSize(integer_type) - IsSigned(integer_type))) - 1;
+}
+
+absl::int128 Lowest(ElementType integer_type) { return IsSigned(integer_type) ? -Highest(integer_type) - 1 : 0; }
+
+std::optional<absl::int128> IntegerOf(const Node* node) {
+  const HostArray* splat = SplatOf(node);
+  if (splat == nullptr || IsFloat(RealType(node->shape.type))) return std::nullopt;
+  return IntegerAt(*splat, 0);
+}
+
+bool IsScalarFunction(const Graph& graph) {
+  return std::ranges::all_of(graph.nodes, [](const auto& node) {
+    return node->elements() == 1 && (node->op == Op::kParameter || node->op == Op::kConstant ||
+                                     node->op == Op::kElementwise || IsReshape(*node));
+  });
+}
+
+Node* GraphBuilder::Append(Node node) {
+  node.id = static_cast<int>(graph_.nodes.size());
+  node.name = name_;
+  node.line = line_;
+  return graph_.nodes.emplace_back(std::make_unique<Node>(std::move(node))).get();
+}
+
+Node* GraphBuilder::Add(Node node) {
+  if (node.elements() == 0) return Zeros(node.shape);
+  if (node.key.empty()) return Append(std::move(node));
+  std::string key = absl::StrCat(static_cast<int>(node.op), node.shape.ToString());
+  for (const Node* operand : node.operands) absl::StrAppend(&key, operand->id, ",");
+  Node*& known = known_[absl::StrCat(key, ";", node.key)];
+  if (known == nullptr) known = Append(std::move(node));
+  return known;
+}
+
+Node* GraphBuilder::Parameter(const Shape& shape) {
+  return graph_.parameters.emplace_back(Append({.op = Op::kParameter, .shape = shape}));
+}
+
+Node* GraphBuilder::Constant(Literal value) {
+  const Shape shape = value->shape();
+  if (shape.elements() == 0) return Zeros(shape);
+  const std::string_view bytes = value->bytes();
+  const std::string_view rest = bytes.substr(ByteSize(shape.type));
+  if (shape.rank() > 0 && bytes.starts_with(rest)) {
+    auto element = std::make_shared<HostArray>(Shape{shape.type});
+    bytes.copy(element->as<char>().data(), ByteSize(shape.type));
+    return Broadcast(Constant(std::move(element)), shape.dims);
+  }
+  std::string key = rest.empty() ? std::string(bytes) : absl::StrCat(absl::Hex(value.get()));
+  return Add({.op = Op::kConstant, .shape = shape, .attributes = std::move(value), .key = std::move(key)});
+}
+
+Node* GraphBuilder::Number(ElementType type, double value) {
+  auto array = std::make_shared<HostArray>(Shape{type});
+  array->Set(0, value);
+  return Constant(std::move(array));
+}
+
+Node* GraphBuilder::Integer(ElementType type, absl::int128 value) {
+  auto array = std::make_shared<HostArray>(Shape{type});
+  const uint64_t bits = type == ElementType::kPred ? value != 0 : absl::Int128Low64(value);
+  std::memcpy(array->data(), &bits, ByteSize(type));
+  return Constant(std::move(array));
+}
+
+Node* GraphBuilder::Zeros(const Shape& shape) {
+  Node* zero = Number(shape.type, 0);
+  if (shape.elements() != 0) return Broadcast(zero, shape.dims);
+  return Append(
+      {.op = Op::kView, .shape = shape, .operands = {zero}, .attributes = Strided{shape.dims, Dims(shape.rank())}});
+}
+
+Node* GraphBuilder::Iota(const Shape& shape, int64_t dimension) {
+  if (shape.dims[dimension] == 1) return Zeros(shape);
+  return Broadcast(Add({.op = Op::kIota, .shape = {shape.type, {shape.dims[dimension]}}, .key = "iota"}), shape.dims,
+                   {dimension});
+}
+
+// Enough to keep the arithmetic on indices and trip counts out of kernels.
+Node* GraphBuilder::Fold(const Function& function, ElementType type, const Nodes& operands) {
+  const std::optional<absl::int128> a = IntegerOf(operands[0]);
+  const std::optional<absl::int128> b = IntegerOf(operands.back());
+  const std::string_view name = function.name;
+  if (a && name == "Select") return operands[*a != 0 ? 1 : 2];
+  if (a && name.starts_with("Convert") && IsInteger(type)) return Integer(type, *a);
+  if (const HostArray* x = SplatOf(operands[0]);
+      x != nullptr && name.starts_with("Convert") && IsFloat(type) && std::abs(x->Get(0)) < 0x1p53) {
+    return Number(type, x->Get(0).real());
+  }
+  if (a && b && name == "Less") return Integer(type, *a < *b);
+  if (!IsInteger(type) || operands.size() != 2) return nullptr;
+  if (name == "Add" && (a == 0 || b == 0)) return operands[a == 0];
+  if (name == "Multiply" && (a == 1 || b == 1)) return operands[a == 1];
+  if (!a || !b) return nullptr;
+  if (name == "Add") return Integer(type, *a + *b);
+  if (name == "Subtract") return Integer(type, *a - *b);
+  if (name == "Multiply") return Integer(type, absl::Int128Low64(*a) * absl::Int128Low64(*b));
+  if (name == "Minimum") return Integer(type, std::min(*a, *b));
+  return name == "Maximum" ? Integer(type, std::max(*a, *b)) : nullptr;
+}
+
+Node* GraphBuilder::Elementwise(Function function, ElementType type, Nodes operands) {
+  const auto size = [](const Node* node) { return std::pair(node->elements() != 1, node->shape.rank()); };
+  const Dims dims = std::ranges::max(operands, {}, size)->shape.dims;
+  const auto widen = [&](Node* node) {
+    return node->shape.dims == dims ? node : View(node, {dims, Dims(dims.size())});
+  };
+  if (Node* folded = Fold(function, type, operands)) return widen(folded);
+  std::ranges::transform(operands, operands.begin(), widen);
+  std::string key = function.name;
+  return Add({.op = Op::kElementwise,
+              .shape = {type, dims},
+              .operands = std::move(operands),
+              .attributes = std::move(function),
+              .key = std::move(key)});
+}
+
+Node* GraphBuilder::Call(std::string_view function, const Nodes& operands) {
+  return Elementwise({std::string(function)}, operands[0]->shape.type, operands);
+}
+
+Node* GraphBuilder::Compare(std::string_view function, Node* a, Node* b) {
+  return Elementwise({std::string(function)}, ElementType::kPred, {a, b});
+}
+
+Node* GraphBuilder::Select(Node* condition, Node* if_true, Node* if_false) {
+  return Elementwise({"Select"}, if_true->shape.type, {condition, if_true, if_false});
+}
+
+Node* GraphBuilder::Convert(Node* x, ElementType type) {
+  return x->shape.type == type ? x : Elementwise({absl::StrCat("Convert<", CType(type), ">")}, type, {x});
+}
+
+Node* GraphBuilder::Bitcast(Node* x, ElementType type) {
+  return x->shape.type == type ? x : Elementwise({absl::StrCat("Bitcast<", CType(type), ">"), 0}, type, {x});
+}
+
+Nodes GraphBuilder::Map(const Graph& graph, const Nodes& arguments) {
+  Nodes copies(graph.nodes.size());
+  for (size_t i = 0; i < arguments.size(); ++i) copies[graph.parameters[i]->id] = arguments[i];
+  const auto copy_of = [&](const Node* node) { return copies[node->id]; };
+  for (const auto& node : graph.nodes) {
+    Nodes operands = node->operands;
+    std::ranges::transform(operands, operands.begin(), copy_of);
+    if (node->op == Op::kConstant) copies[node->id] = Constant(node->get<Literal>());
+    if (node->op == Op::kView) copies[node->id] = operands[0];
+    if (node->op == Op::kElementwise) copies[node->id] = Elementwise(node->get<Function>(), node->shape.type, operands);
+  }
+  Nodes results = graph.results;
+  std::ranges::transform(results, results.begin(), copy_of);
+  return results;
+}
+
+Nodes GraphBuilder::Step(Node step, const std::vector<Shape>& results) {
+  step.results.clear();
+  Node* added = Append(std::move(step));
+  for (const Shape& shape : results)
+    added->results.push_back(Append({.op = Op::kResult, .shape = shape, .operands = {added}}));
+  return added->results;
+}
+
+Nodes GraphBuilder::Inline(const Graph& graph, const Nodes& arguments) {
+  const auto [name, line] = std::pair(name_, line_);
+  Nodes copies(graph.nodes.size());
+  for (size_t i = 0; i < arguments.size(); ++i) copies[graph.parameters[i]->id] = arguments[i];
+  const auto copy_of = [&](const Node* node) { return copies[node->id]; };
+  for (const auto& original : graph.nodes) {
+    if (original->op == Op::kParameter || original->op == Op::kResult) continue;
+    Node node = *original;
+    SetOrigin(node.name, node.line);
+    std::ranges::transform(node.operands, node.operands.begin(), copy_of);
+    Node*& copy = copies[original->id];
+    if (node.is_step()) {
+      const Nodes results = Step(std::move(node), ShapesOf(original->results));
+      for (size_t i = 0; i < results.size(); ++i) copies[original->results[i]->id] = results[i];
+    } else if (node.op == Op::kView) {
+      copy = View(node.operands[0], node.get<Strided>(), node.is_static_view() ? nullptr : node.operands[1]);
+    } else if (node.op == Op::kElementwise && !node.is_virtual) {
+      copy = Elementwise(node.get<Function>(), node.shape.type, node.operands);
+    } else {
+      copy = Add(std::move(node));
+    }
+  }
+  SetOrigin(name, line);
+  Nodes results = graph.results;
+  std::ranges::transform(results, results.begin(), copy_of);
+  return results;
+}
+
+Node* GraphBuilder::CopySplat(const Node* node) {
+  const HostArray* splat = SplatOf(node);
+  return splat == nullptr ? nullptr : Broadcast(Constant(std::make_shared<HostArray>(*splat)), node->shape.dims);
+}
+
+std::shared_ptr<const Graph> GraphBuilder::Finish(Nodes results, bool fold_epilogues) {
+  known_.clear();
+  graph_.results = std::move(results);
+  Schedule(graph_);
+  if (fold_epilogues) FoldEpilogues(graph_);
+  return std::make_shared<const Graph>(std::move(graph_));
+}
+
+}  // namespace thunkrt::hlo

@@ -1,0 +1,83 @@
+// Makes a graph, and simplifies as it goes: equal values are made once, views of views become one, integer constants
+// fold, and an empty array depends on nothing. Arguments must be valid; checking HLO is the importer's job.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/numeric/int128.h"
+#include "emitter/hlo/graph/graph.h"
+
+namespace thunkrt::hlo {
+
+class GraphBuilder {
+ public:
+  // For the nodes made from now on.
+  void SetOrigin(std::string_view name, int line) { name_ = name, line_ = line; }
+
+  Node* Parameter(const Shape& shape);
+  Node* Constant(Literal value);
+  Node* Number(ElementType type, double value);
+  // Wraps round to fit the type.
+  Node* Integer(ElementType type, absl::int128 value);
+  Node* Zeros(const Shape& shape);
+  Node* Iota(const Shape& shape, int64_t dimension);
+
+  // Operands of one element are broadcast to the others' dimensions.
+  Node* Elementwise(Function function, ElementType type, Nodes operands);
+  // Of the first operand's type.
+  Node* Call(std::string_view function, const Nodes& operands);
+  Node* Compare(std::string_view function, Node* a, Node* b);
+  Node* Select(Node* condition, Node* if_true, Node* if_false);
+  Node* Convert(Node* x, ElementType type);
+  Node* Bitcast(Node* x, ElementType type);
+  // `graph` passes IsScalarFunction(). Applies it to each element.
+  Nodes Map(const Graph& graph, const Nodes& arguments);
+
+  // `start` has the view's dimensions, and no negative element.
+  Node* View(Node* x, Strided view, Node* start = nullptr);
+  Node* Reshape(Node* x, const Dims& dims);
+  // Dimension i of `x` becomes `mapping[i]`, and may grow from 1.
+  Node* Broadcast(Node* x, const Dims& dims, const Dims& mapping = {});
+  Node* Transpose(Node* x, const Dims& permutation);
+  Node* Reverse(Node* x, const Dims& dimensions);
+  Node* Slice(Node* x, int64_t dimension, int64_t start, int64_t size);
+  // What lies past `dims` is cut off.
+  Node* Pad(Node* x, Node* value, const Dims& dims, Padding padding);
+  // Makes `dimension` of `size`, with `x` starting at `low`.
+  Node* Pad(Node* x, Node* value, int64_t dimension, int64_t low, int64_t size);
+  Node* Concatenate(Nodes parts, int64_t dimension);
+
+  Nodes Step(Node step, const std::vector<Shape>& results);
+  // Copies `graph` in, and gives its results.
+  Nodes Inline(const Graph& graph, const Nodes& arguments);
+  // Makes a value of another graph here too, if it is one number throughout; else null.
+  Node* CopySplat(const Node* node);
+
+  // The builder is spent.
+  std::shared_ptr<const Graph> Finish(Nodes results, bool fold_epilogues = false);
+
+ private:
+  Node* Add(Node node);
+  Node* Append(Node node);
+  Node* Fold(const Function& function, ElementType type, const Nodes& operands);
+
+  Graph graph_;
+  absl::flat_hash_map<std::string, Node*> known_;
+  std::string_view name_;
+  int line_ = 0;
+};
+
+// Whether `graph` only computes single elements from single elements.
+bool IsScalarFunction(const Graph& graph);
+// The value of an integer or pred that is one number throughout.
+std::optional<absl::int128> IntegerOf(const Node* node);
+absl::int128 Lowest(ElementType integer_type);
+absl::int128 Highest(ElementType integer_type);
+// What device code calls the type.
+std::string_view CType(ElementType type);
+
+}  // namespace thunkrt::hlo

@@ -1,0 +1,64 @@
+#include <queue>
+
+#include "emitter/hlo/graph/graph.h"
+
+namespace thunkrt::hlo {
+namespace {
+
+std::vector<bool> FindLive(const Graph& graph) {
+  std::vector<bool> live(graph.nodes.size());
+  Nodes pending = graph.results;
+  for (const auto& node : graph.nodes) {
+    if (node->has_effects || node->op == Op::kParameter) pending.push_back(node.get());
+  }
+  while (!pending.empty()) {
+    const Node* node = pending.back();
+    pending.pop_back();
+    if (live[node->id]) continue;
+    live[node->id] = true;
+    pending.insert(pending.end(), node->operands.begin(), node->operands.end());
+    pending.insert(pending.end(), node->results.begin(), node->results.end());
+  }
+  return live;
+}
+
+}  // namespace
+
+// Keeps the text's order, except that what may overwrite an array waits until nothing else can go, and so comes after
+// that array's other readers wherever it can.
+void Schedule(Graph& graph) {
+  const std::vector<bool> live = FindLive(graph);
+  std::vector<Nodes> followers(graph.nodes.size());
+  std::vector<size_t> waiting(graph.nodes.size());
+  std::priority_queue<std::pair<int, int>, std::vector<std::pair<int, int>>, std::greater<>> ready;
+  const auto release = [&](const Node& node) {
+    const bool overwrites = node.op == Op::kUpdate || node.op == Op::kLoop || node.op == Op::kConditional;
+    ready.emplace(node.op == Op::kResult ? 0 : overwrites ? 2 : 1, node.id);
+  };
+  const Node* last_effect = nullptr;
+  for (const auto& node : graph.nodes) {
+    if (!live[node->id]) continue;
+    for (const Node* operand : node->operands) followers[operand->id].push_back(node.get());
+    waiting[node->id] = node->operands.size();
+    if (const Node* before = node->has_effects ? std::exchange(last_effect, node.get()) : nullptr) {
+      followers[before->id].push_back(node.get());
+      ++waiting[node->id];
+    }
+    if (waiting[node->id] == 0) release(*node);
+  }
+  graph.has_effects = last_effect != nullptr;
+
+  std::vector<std::unique_ptr<Node>> ordered;
+  while (!ready.empty()) {
+    const int id = ready.top().second;
+    ready.pop();
+    for (const Node* follower : followers[id]) {
+      if (--waiting[follower->id] == 0) release(*follower);
+    }
+    ordered.push_back(std::move(graph.nodes[id]));
+  }
+  graph.nodes = std::move(ordered);
+  for (int id = 0; id < graph.nodes.size(); ++id) graph.nodes[id]->id = id;
+}
+
+}  // namespace thunkrt::hlo

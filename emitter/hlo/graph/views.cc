@@ -1,0 +1,137 @@
+// The part of GraphBuilder that moves elements without changing them.
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "emitter/hlo/graph/graph_builder.h"
+#include "emitter/hlo/graph/index.h"
+
+namespace thunkrt::hlo {
+namespace {
+
+// More parts make a tree, so that no kernel has an unbounded number of arguments.
+constexpr size_t kMaxParts = 32;
+
+// `outer` of `inner` as one view, if strides can express that.
+std::optional<Strided> Compose(const Strided& outer, const Strided& inner) {
+  IndexSpace space;
+  Index position{outer.offset};
+  Dims dimension_of;
+  for (int d = 0; d < outer.dims.size(); ++d) {
+    if (outer.dims[d] == 1) continue;
+    position = position + space.Named(absl::StrCat(d), outer.dims[d]) * outer.strides[d];
+    dimension_of.push_back(d);
+  }
+  position = space.Strided(position, inner.dims, inner.strides);
+  Strided composed{outer.dims, Dims(outer.dims.size()), position.constant + inner.offset};
+  for (const auto& [variable, stride] : position.terms) {
+    if (variable >= dimension_of.size()) return std::nullopt;
+    composed.strides[dimension_of[variable]] = stride;
+  }
+  return composed;
+}
+
+}  // namespace
+
+Node* GraphBuilder::View(Node* x, Strided view, Node* start) {
+  const Shape shape{x->shape.type, view.dims};
+  if (shape.elements() == 0) return Zeros(shape);
+  if (const std::optional<absl::int128> known = start != nullptr ? IntegerOf(start) : std::nullopt) {
+    view.offset += static_cast<int64_t>(*known) * view.unit;
+    start = nullptr;
+  }
+  x = Underlying(x);
+  while (start == nullptr && x->is_static_view()) {
+    std::optional<Strided> composed = Compose(view, x->get<Strided>());
+    if (!composed) break;
+    view = *std::move(composed);
+    x = x->operands[0];
+  }
+  for (size_t d = 0; d < view.dims.size(); ++d) {
+    if (view.dims[d] == 1) view.strides[d] = 0;
+  }
+  std::string key = absl::StrCat(absl::StrJoin(view.strides, ","), "+", view.offset, "*", view.unit);
+  Node node{.op = Op::kView,
+            .shape = shape,
+            .operands = {x},
+            .attributes = std::move(view),
+            .key = std::move(key),
+            .is_virtual = x->is_virtual};
+  if (start != nullptr) node.operands.push_back(start);
+  return shape == x->shape && IsReshape(node) ? x : Add(std::move(node));
+}
+
+Node* GraphBuilder::Reshape(Node* x, const Dims& dims) {
+  return dims == x->shape.dims ? x : View(x, {dims, DenseStrides(dims)});
+}
+
+Node* GraphBuilder::Broadcast(Node* x, const Dims& dims, const Dims& mapping) {
+  const Dims dense = DenseStrides(x->shape.dims);
+  Dims strides(dims.size());
+  for (size_t i = 0; i < mapping.size(); ++i) strides[mapping[i]] = x->shape.dims[i] == 1 ? 0 : dense[i];
+  return View(x, {dims, strides});
+}
+
+Node* GraphBuilder::Transpose(Node* x, const Dims& permutation) {
+  return View(x, {Pick(x->shape.dims, permutation), Pick(DenseStrides(x->shape.dims), permutation)});
+}
+
+Node* GraphBuilder::Reverse(Node* x, const Dims& dimensions) {
+  Strided view{x->shape.dims, DenseStrides(x->shape.dims)};
+  for (const int64_t d : dimensions) {
+    view.offset += (view.dims[d] - 1) * view.strides[d];
+    view.strides[d] = -view.strides[d];
+  }
+  return View(x, std::move(view));
+}
+
+Node* GraphBuilder::Slice(Node* x, int64_t dimension, int64_t start, int64_t size) {
+  Strided view{x->shape.dims, DenseStrides(x->shape.dims)};
+  view.dims[dimension] = size;
+  view.offset = start * view.strides[dimension];
+  return View(x, std::move(view));
+}
+
+Node* GraphBuilder::Pad(Node* x, Node* value, const Dims& dims, Padding padding) {
+  if (x->elements() == 0) return Broadcast(value, dims);
+  const Dims none(dims.size());
+  if (padding.low == none && padding.interior == none && dims == x->shape.dims) return x;
+  std::string key = absl::StrCat(absl::StrJoin(padding.low, ","), "_", absl::StrJoin(padding.interior, ","));
+  return Add({.op = Op::kPad,
+              .shape = {x->shape.type, dims},
+              .operands = {x, value},
+              .attributes = std::move(padding),
+              .key = std::move(key),
+              .is_virtual = x->is_virtual});
+}
+
+Node* GraphBuilder::Pad(Node* x, Node* value, int64_t dimension, int64_t low, int64_t size) {
+  Dims dims = x->shape.dims;
+  Padding padding{Dims(dims.size()), Dims(dims.size())};
+  dims[dimension] = size;
+  padding.low[dimension] = low;
+  return Pad(x, value, dims, std::move(padding));
+}
+
+Node* GraphBuilder::Concatenate(Nodes parts, int64_t dimension) {
+  Shape shape = parts[0]->shape;
+  shape.dims[dimension] = 0;
+  for (const Node* part : parts) shape.dims[dimension] += part->shape.dims[dimension];
+  std::erase_if(parts, [](const Node* part) { return part->elements() == 0; });
+  if (parts.size() == 1) return parts[0];
+  if (parts.size() <= kMaxParts) {
+    return Add({.op = Op::kConcatenate,
+                .shape = shape,
+                .operands = std::move(parts),
+                .attributes = dimension,
+                .key = absl::StrCat(dimension)});
+  }
+  Nodes groups;
+  for (size_t i = 0; i < parts.size(); i += kMaxParts) {
+    const auto group = absl::MakeSpan(parts).subspan(i, kMaxParts);
+    groups.push_back(Concatenate({group.begin(), group.end()}, dimension));
+  }
+  return Concatenate(std::move(groups), dimension);
+}
+
+}  // namespace thunkrt::hlo

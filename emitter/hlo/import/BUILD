@@ -1,0 +1,14 @@
+cc_library(
+    name = "import",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//emitter/hlo:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//emitter/hlo:options",
+        "//emitter/hlo/graph",
+        "//emitter/hlo/syntax",
+    ],
+)

@@ -1,0 +1,127 @@
+// Products: a Gemm that reads its operands where they lie, or a reduction for the forms that it lacks or is slow at.
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "base/math.h"
+#include "emitter/hlo/import/site.h"
+
+namespace thunkrt::hlo {
+namespace {
+
+struct Matrix {
+  Node* array;
+  int64_t offset = 0;
+  bool transposed = false;
+  GemmSpec::Strides strides;
+};
+
+// Where the library finds `x`, which is [batch, rows, columns]: inside what it is a view of, if strides reach it there.
+Matrix Locate(Node* x) {
+  if (!x->is_static_view() || IsReshape(*x)) return {x};
+  const auto& [dims, strides, offset, unit] = x->get<Strided>();
+  for (const bool transposed : {false, true}) {
+    const int outer = 1 + transposed;
+    const int inner = 2 - transposed;
+    const int64_t row = dims[outer] == 1 ? dims[inner] : strides[outer];
+    if ((dims[inner] != 1 && strides[inner] != 1) || row < dims[inner] || strides[0] < 0) continue;
+    Matrix matrix{x->operands[0], offset, transposed};
+    if (row != dims[inner]) matrix.strides.row = row;
+    if (dims[0] > 1) matrix.strides.batch = strides[0];
+    return matrix;
+  }
+  return {x};
+}
+
+bool LibraryHas(ElementType operands, ElementType result) {
+  if (operands == ElementType::kS8) return result == ElementType::kS32;
+  return IsFloat(RealType(operands)) &&
+         (result == operands || (ByteSize(operands) == 2 && result == ElementType::kF32));
+}
+
+Node* GeneratedProduct(Site& site, Node* lhs, Node* rhs) {
+  GraphBuilder& graph = site.graph;
+  const Dims dims = Join({lhs->shape.dims, {rhs->shape.dims[2]}});
+  // The larger operand decides which way threads should lie.
+  const bool across_rows = dims[1] > dims[3] ? Locate(lhs).transposed : !Locate(rhs).transposed && dims[3] > 1;
+  return SumOfProducts(site, graph.Broadcast(lhs, dims, {0, 1, 2}), graph.Broadcast(rhs, dims, {0, 2, 3}), {2},
+                       across_rows);
+}
+
+}  // namespace
+
+ElementType Widest(std::initializer_list<ElementType> types) {
+  const ElementType widest = std::max(types);
+  const auto has = [&](ElementType type) { return std::ranges::count(types, type) > 0; };
+  if (widest == ElementType::kBF16 && has(ElementType::kF16)) return ElementType::kF32;
+  return IsInteger(widest) ? *(types.end() - 1) : widest;
+}
+
+bool AllowsTf32(Site& site) {
+  const std::string_view algorithm = site.attributes.Text("algorithm");
+  return site.options().allow_tf32 &&
+         !absl::StrContainsIgnoreCase(site.attributes.Text("operand_precision"), "highest") &&
+         (algorithm.empty() || algorithm == "unset" || algorithm == "dot_tf32_tf32_f32");
+}
+
+Node* MatrixProduct(Site& site, Node* lhs, Node* rhs, ElementType type, bool allow_tf32) {
+  GraphBuilder& graph = site.graph;
+  const GemmSpec::Sizes sizes{lhs->shape.dims[1], rhs->shape.dims[2], lhs->shape.dims[2], lhs->shape.dims[0]};
+  const Dims dims = {sizes.batch, sizes.m, sizes.n};
+  if (Volume(dims) == 0 || sizes.k == 0) return graph.Zeros({type, dims});
+  // A product with a vector is bound by memory, and as a reduction it takes its neighbours in.
+  const bool generate = site.options().generate_products && std::min({sizes.m, sizes.n, sizes.k}) == 1;
+  ElementType result = type;
+  if (generate || lhs->shape.type != rhs->shape.type || !LibraryHas(lhs->shape.type, type)) {
+    result = Widest({lhs->shape.type, rhs->shape.type, type});
+    lhs = graph.Convert(lhs, result);
+    rhs = graph.Convert(rhs, result);
+  }
+  if (generate && sizes.k == 1) {
+    return graph.Convert(
+        graph.Call("Multiply", {graph.Broadcast(lhs, dims, {0, 1, 2}), graph.Broadcast(rhs, dims, {0, 1, 2})}), type);
+  }
+  if (generate || !LibraryHas(lhs->shape.type, result)) return graph.Convert(GeneratedProduct(site, lhs, rhs), type);
+
+  const Matrix a = Locate(lhs);
+  const Matrix b = Locate(rhs);
+  const Product product{.spec = {.transpose_lhs = a.transposed,
+                                 .transpose_rhs = b.transposed,
+                                 .allow_tf32 = allow_tf32 && RealType(lhs->shape.type) == ElementType::kF32,
+                                 .sizes = sizes,
+                                 .lhs_strides = a.strides,
+                                 .rhs_strides = b.strides},
+                        .lhs_offset = a.offset,
+                        .rhs_offset = b.offset};
+  const Node step{.op = Op::kGemm, .operands = {a.array, b.array}, .attributes = std::make_shared<Product>(product)};
+  return graph.Convert(graph.Step(step, {{result, dims}})[0], type);
+}
+
+Imported ImportDot(Site& site) {
+  GraphBuilder& graph = site.graph;
+  Node* lhs = site.operands[0];
+  Node* rhs = site.operands[1];
+  const Dims& left = lhs->shape.dims;
+  const Dims& right = rhs->shape.dims;
+  const Dims lhs_batch = site.attributes.Dimensions("lhs_batch_dims", lhs->shape.rank());
+  const Dims rhs_batch = site.attributes.Dimensions("rhs_batch_dims", rhs->shape.rank());
+  const Dims lhs_summed = site.attributes.Dimensions("lhs_contracting_dims", lhs->shape.rank());
+  const Dims rhs_summed = site.attributes.Dimensions("rhs_contracting_dims", rhs->shape.rank());
+  const Dims lhs_free = Others(lhs->shape.rank(), Join({lhs_batch, lhs_summed}));
+  const Dims rhs_free = Others(rhs->shape.rank(), Join({rhs_batch, rhs_summed}));
+  const Dims lhs_order = Join({lhs_batch, lhs_free, lhs_summed});
+  const Dims rhs_order = Join({rhs_batch, rhs_summed, rhs_free});
+  REQUIRE(lhs_order.size() == left.size() && rhs_order.size() == right.size(),
+          "a dimension is both batch and contracting");
+  REQUIRE(Pick(left, lhs_batch) == Pick(right, rhs_batch) && Pick(left, lhs_summed) == Pick(right, rhs_summed),
+          "the batch or contracting dimensions of ", lhs->shape, " and ", rhs->shape, " differ in size");
+  RETURN_IF_ERROR(site.Expect(Join({Pick(left, lhs_batch), Pick(left, lhs_free), Pick(right, rhs_free)})));
+
+  const int64_t batch = Volume(Pick(left, lhs_batch));
+  const int64_t k = Volume(Pick(left, lhs_summed));
+  REQUIRE(SaturatingMul(site.shape().elements(), k) <= kMaxReads, "it needs more than 2^56 multiplications");
+  lhs = graph.Reshape(graph.Transpose(lhs, lhs_order), {batch, Volume(Pick(left, lhs_free)), k});
+  rhs = graph.Reshape(graph.Transpose(rhs, rhs_order), {batch, k, Volume(Pick(right, rhs_free))});
+  return Nodes{graph.Reshape(MatrixProduct(site, lhs, rhs, site.shape().type, AllowsTf32(site)), site.shape().dims)};
+}
+
+}  // namespace thunkrt::hlo

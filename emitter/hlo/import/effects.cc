@@ -1,0 +1,100 @@
+// Operations that reach outside the program. Tokens carry nothing: steps with effects keep the order of the text.
+#include <algorithm>
+
+#include "absl/strings/strip.h"
+#include "emitter/hlo/import/site.h"
+#include "emitter/hlo/syntax/aliases.h"
+#include "emitter/hlo/syntax/cursor.h"
+
+namespace thunkrt::hlo {
+namespace {
+
+// Calls that only tell XLA where or how to keep an array.
+constexpr std::string_view kAnnotations[] = {"Sharding", "xla.sdy.FuncResultSharding", "LayoutConstraint",
+                                             "annotate_device_placement"};
+
+// Beginnings of the names of XLA's and JAX's own functions, which nobody registers here, and what each is for.
+constexpr std::pair<std::string_view, std::string_view> kForeign[] = {
+    {"xla_python_", "a host callback"},
+    {"xla_ffi_python_", "a host callback"},
+    {"lapack_", "a LAPACK routine"},
+    {"cusolver_", "a cuSOLVER routine"},
+    {"LuDecomposition", "an LU decomposition"},
+    {"Qr", "a QR decomposition"},
+    {"ProductOfElementaryHouseholderReflectors", "part of a QR decomposition"},
+    {"Eigh", "an eigenvalue decomposition"},
+};
+
+// A dictionary such as {n = 3 : i32, mode = "fast"} gives an attribute for each entry. Any other text is passed whole.
+std::vector<std::pair<std::string, std::string>> ReadConfiguration(Attributes& attributes) {
+  const std::string_view text = attributes.Text("backend_config");
+  if (text.empty()) return {};
+  const std::string whole = text.starts_with('"') ? attributes.String("backend_config") : std::string(text);
+  std::vector<std::pair<std::string, std::string>> entries;
+  Cursor cursor(whole);
+  for (bool more = cursor.Take("{"); more; more = cursor.Take(",")) {
+    const std::string_view name = cursor.Word();
+    const std::optional<std::string_view> value = !name.empty() && cursor.Take("=") ? cursor.Value() : std::nullopt;
+    if (!value) break;
+    entries.emplace_back(name, absl::StripSuffix(absl::StripPrefix(*value, "\""), "\""));
+    if (cursor.Take(":")) cursor.Value();
+  }
+  if (whole.starts_with('{') && cursor.Take("}") && cursor.AtEnd()) return entries;
+  return {{"backend_config", whole}};
+}
+
+}  // namespace
+
+Imported ImportCustomCall(Site& site) {
+  const std::string target = site.attributes.String("custom_call_target");
+  const std::vector<Shape> results = site.instruction.type.Flatten();
+  RETURN_IF_ERROR(site.attributes.status());
+  if (std::ranges::count(kAnnotations, target) > 0) return site.operands;
+  if (target == "AllocateBuffer" && results.size() == 1) return Nodes{site.graph.Zeros(results[0])};
+  if (target.starts_with("__cublas") || target.starts_with("__cudnn"))
+    return AlreadyOptimised(absl::StrCat("it calls ", target));
+  for (const auto& [prefix, purpose] : kForeign) {
+    if (prefix.ends_with('_') ? target.starts_with(prefix) : target == prefix) {
+      return absl::UnimplementedError(absl::StrCat("\"", target, "\" is ", purpose, ", which is not supported"));
+    }
+  }
+  ForeignCall call{.spec = {.target = target,
+                            .attributes = ReadConfiguration(site.attributes),
+                            .has_effects = site.attributes.Flag("custom_call_has_side_effect")},
+                   .aliases = std::vector<int>(results.size(), -1)};
+  ASSIGN_OR_RETURN(const std::vector<Alias> aliases,
+                   ParseAliases(site.attributes.Text("output_to_operand_aliasing"), &site.instruction.type,
+                                site.computation, site.instruction.operands));
+  for (const Alias& alias : aliases) call.aliases[alias.result] = static_cast<int>(alias.operand);
+  return site.graph.Step({.op = Op::kCustomCall,
+                          .operands = site.operands,
+                          .attributes = std::make_shared<ForeignCall>(call),
+                          .has_effects = call.spec.has_effects},
+                         results);
+}
+
+Imported ImportInfeed(Site& site) {
+  std::vector<Shape> shapes = site.instruction.type.Flatten();
+  REQUIRE(!shapes.empty() && shapes.back() == TokenShape(), "it gives its data and a token");
+  Nodes results;
+  for (int i = 0; i + 1 < shapes.size(); ++i) {
+    const Node step{.op = Op::kInfeed, .attributes = site.importer.Queue("infeed", i, shapes[i]), .has_effects = true};
+    results.push_back(site.graph.Step(step, {shapes[i]})[0]);
+  }
+  results.push_back(site.graph.Zeros(TokenShape()));
+  return results;
+}
+
+Imported ImportOutfeed(Site& site) {
+  const Nodes& arrays = *site.tuples[0];
+  for (int i = 0; i < arrays.size(); ++i) {
+    site.graph.Step({.op = Op::kOutfeed,
+                     .operands = {arrays[i]},
+                     .attributes = site.importer.Queue("outfeed", i, arrays[i]->shape),
+                     .has_effects = true},
+                    {});
+  }
+  return Nodes{site.graph.Zeros(TokenShape())};
+}
+
+}  // namespace thunkrt::hlo

@@ -1,0 +1,131 @@
+// What the code for one HLO operation works with, and the operations themselves. operations.cc has their table.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/status.h"
+#include "emitter/hlo/graph/graph_builder.h"
+#include "emitter/hlo/options.h"
+#include "emitter/hlo/syntax/attributes.h"
+
+// Refuses the instruction unless `condition` holds and its attributes have read well so far.
+#define REQUIRE(condition, ...)                               \
+  do {                                                        \
+    RETURN_IF_ERROR(site.attributes.status());                \
+    if (!(condition)) return ::thunkrt::Invalid(__VA_ARGS__); \
+  } while (false)
+
+namespace thunkrt::hlo {
+
+using GraphPtr = std::shared_ptr<const Graph>;
+
+// How many elements one reduction may read, so that their positions cannot overflow.
+inline constexpr int64_t kMaxReads = int64_t{1} << 56;
+
+// What is shared by all the instructions of a module.
+class Importer {
+ public:
+  Importer(const Module& module, const HloOptions& options) : module_(module), options_(options) {}
+
+  const HloOptions& options() const { return options_; }
+  // Adds the named computation's nodes to `graph`. Errors say where they are.
+  absl::StatusOr<Nodes> Inline(std::string_view computation, GraphBuilder& graph, const Nodes& arguments);
+  // As a graph of its own, which must take `parameters` and give `results`.
+  absl::StatusOr<GraphPtr> Separate(std::string_view computation, const std::vector<Shape>& parameters,
+                                    const std::vector<Shape>& results);
+  // Parsed once, however often its computation is inlined.
+  absl::StatusOr<Literal> Constant(const Instruction& instruction);
+  // The same queue for the same direction, position in a tuple and shape.
+  std::string Queue(std::string_view direction, int position, const Shape& shape);
+
+ private:
+  const Module& module_;
+  const HloOptions& options_;
+  absl::flat_hash_map<const Instruction*, Literal> constants_;
+  absl::flat_hash_map<std::string, std::string> queues_;
+  absl::flat_hash_map<std::string, int> queue_counts_;
+  // The error on its way up already names an instruction.
+  bool located_ = false;
+};
+
+struct Site {
+  Importer& importer;
+  GraphBuilder& graph;
+  const Computation& computation;
+  const Instruction& instruction;
+  Attributes attributes;
+  // For each operand, its arrays.
+  std::vector<const Nodes*> tuples;
+  // All of those in order. Empty for get-tuple-element, whose operand may be very wide.
+  Nodes operands;
+
+  const HloOptions& options() const { return importer.options(); }
+  bool for_host() const { return options().target == "host"; }
+  // For an operation that gives one array.
+  const Shape& shape() const { return *instruction.type.array; }
+  // The computation that `attribute` names, as a function of scalars.
+  absl::StatusOr<GraphPtr> ScalarFunction(std::string_view attribute, const std::vector<ElementType>& parameters,
+                                          const std::vector<ElementType>& results);
+  // One that takes two scalars of each of these arrays' types, and gives one.
+  absl::StatusOr<GraphPtr> Combiner(std::string_view attribute, absl::Span<Node* const> arrays);
+  // Refuses the instruction unless its result, or the first in its tuple, has `dims`.
+  absl::Status Expect(const Dims& dims) const;
+};
+
+// Gives the result's arrays; the importer compares them with the stated type.
+using Imported = absl::StatusOr<Nodes>;
+Imported ImportOperation(Site& site);
+
+// Unimplemented if the opcode is no elementwise one.
+Imported ImportElementwise(Site& site);
+
+using ImportFunction = Imported(Site& site);
+// elementwise.cc
+ImportFunction ImportBitcastConvert, ImportClamp, ImportCompare, ImportConvert, ImportMap, ImportReducePrecision,
+    ImportSelect;
+// movement.cc
+ImportFunction ImportBroadcast, ImportConcatenate, ImportIota, ImportPad, ImportReshape, ImportReverse, ImportSlice,
+    ImportTranspose;
+// indexing.cc
+ImportFunction ImportDynamicSlice, ImportDynamicUpdateSlice, ImportGather, ImportScatter;
+// reductions.cc, windows.cc, sort.cc
+ImportFunction ImportReduce, ImportReduceWindow, ImportSelectAndScatter, ImportSort, ImportTopK;
+// dot.cc, convolution.cc, fft.cc, linear_algebra.cc, random.cc
+ImportFunction ImportDot, ImportConvolution, ImportFft, ImportCholesky, ImportTriangularSolve, ImportRngBitGenerator;
+// control.cc, effects.cc
+ImportFunction ImportCall, ImportConditional, ImportWhile, ImportCustomCall, ImportInfeed, ImportOutfeed;
+
+// What operations are built from.
+
+// For a function that MonoidOf() may give.
+GraphPtr MakeMonoid(std::string_view function, ElementType type);
+Node* IdentityOf(GraphBuilder& graph, std::string_view function, ElementType type);
+
+// Reduces `dimensions` of `arrays`. `across_rows` is as in Reduction, and is judged from the dimensions if unset.
+Nodes Reduce(Site& site, Nodes arrays, Nodes initial, const Dims& dimensions, GraphPtr combiner,
+             std::optional<bool> across_rows = std::nullopt);
+// Refuses anything but arrays of equal dimensions, with a scalar of the same type for each.
+absl::Status CheckReduced(const Nodes& arrays, const Nodes& initial);
+// The sums over `dimensions` of the products of two views, of the same dimensions, without storing the products.
+Node* SumOfProducts(Site& site, Node* a, Node* b, const Dims& dimensions,
+                    std::optional<bool> across_rows = std::nullopt);
+// [batch, m, k] times [batch, k, n], giving `type`.
+Node* MatrixProduct(Site& site, Node* lhs, Node* rhs, ElementType type, bool allow_tf32);
+// The type that XLA multiplies in, given those of the two operands and then the result.
+ElementType Widest(std::initializer_list<ElementType> types);
+// Whether the instruction's precision and the options let it round to TF32.
+bool AllowsTf32(Site& site);
+// `x` dilated and padded with `value`, then seen as [places..., window...].
+Node* Windows(GraphBuilder& graph, Node* x, Node* value, const std::vector<WindowDimension>& window);
+// Refuses a window that would make `x` too large to address.
+absl::Status CheckWindow(const Shape& x, const std::vector<WindowDimension>& window);
+// Chooses the method and adds the step. A null `combiner` overwrites.
+Nodes Update(Site& site, const Nodes& targets, const Nodes& updates, Node* start, Scatter scatter, GraphPtr combiner,
+             bool may_collide);
+// s32 if that can number `elements`.
+ElementType IndexType(int64_t elements);
+
+}  // namespace thunkrt::hlo

@@ -1,0 +1,16 @@
+load("//build_defs:embed.bzl", "cc_embed")
+
+cc_embed(
+    name = "library",
+    files = {
+        "kAtomics": "atomics.cuh",
+        "kBasics": "basics.cuh",
+        "kComplex": "complex.cuh",
+        "kLinearAlgebra": "linear_algebra.cuh",
+        "kMath": "math.cuh",
+        "kRandom": "random.cuh",
+        "kReduce": "reduce.cuh",
+        "kSort": "sort.cuh",
+    },
+    visibility = ["//emitter/hlo/codegen:__pkg__"],
+)

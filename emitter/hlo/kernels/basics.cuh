@@ -1,0 +1,101 @@
+// Types, conversions and memory access for kernels made from HLO. These headers travel inside each program.
+
+namespace hlo {
+
+using thunkrt::bf16;
+using thunkrt::c128;
+using thunkrt::c64;
+using thunkrt::Complex;
+using thunkrt::f16;
+
+// Only integer types have these members. Arithmetic is done in `Wide`, where it wraps round.
+template <typename T>
+struct IntegerTraits {
+  static constexpr bool kIsInteger = false;
+};
+#define HLO_INTEGER(T, bits, WideType)                       \
+  template <>                                                \
+  struct IntegerTraits<T> {                                  \
+    using Self = T;                                          \
+    using Signed = int##bits##_t;                            \
+    using Unsigned = uint##bits##_t;                         \
+    using Wide = WideType;                                   \
+    static constexpr bool kIsInteger = true;                 \
+    static constexpr bool kIsSigned = T(-1) < T(1);          \
+    static constexpr T kHighest = Unsigned(-1) >> kIsSigned; \
+    static constexpr T kLowest = T(~kHighest);               \
+  };
+#define HLO_INTEGERS(bits, Wide) HLO_INTEGER(int##bits##_t, bits, Wide) HLO_INTEGER(uint##bits##_t, bits, Wide)
+HLO_INTEGERS(8, uint32_t)
+HLO_INTEGERS(16, uint32_t)
+HLO_INTEGERS(32, uint32_t)
+HLO_INTEGERS(64, uint64_t)
+#undef HLO_INTEGERS
+#undef HLO_INTEGER
+
+// T itself, for functions that exist only for integers.
+template <typename T>
+using Integer = typename IntegerTraits<T>::Self;
+
+template <typename A, typename B>
+constexpr bool kSame = false;
+template <typename A>
+constexpr bool kSame<A, A> = true;
+template <typename T>
+constexpr bool kIsComplex = kSame<T, c64> || kSame<T, c128>;
+
+template <typename To, typename From>
+__device__ inline To Bitcast(From x) {
+  static_assert(sizeof(To) == sizeof(From), "a bitcast keeps the size");
+  To result;
+  memcpy(&result, &x, sizeof result);
+  return result;
+}
+
+// From a float to an integer it saturates, and NaN gives 0. From a complex to a real number it takes the real part.
+template <typename To, typename From>
+__device__ inline To Convert(From x) {
+  if constexpr (kSame<From, f16> || kSame<From, bf16>) {
+    return Convert<To>(static_cast<float>(x));
+  } else if constexpr (kIsComplex<To> && kIsComplex<From>) {
+    return {Convert<decltype(To::re)>(x.re), Convert<decltype(To::re)>(x.im)};
+  } else if constexpr (kIsComplex<To>) {
+    return {Convert<decltype(To::re)>(x), 0};
+  } else if constexpr (kIsComplex<From>) {
+    return kSame<To, bool> && x.im != 0 ? To(1) : Convert<To>(x.re);
+  } else if constexpr (IntegerTraits<To>::kIsInteger && (kSame<From, float> || kSame<From, double>)) {
+    constexpr To kLowest = IntegerTraits<To>::kLowest;
+    constexpr To kHighest = IntegerTraits<To>::kHighest;
+    return x != x ? To(0) : x <= From(kLowest) ? kLowest : x >= From(kHighest) ? kHighest : To(x);
+  } else {
+    return To(x);
+  }
+}
+
+template <typename T>
+__device__ inline T Select(bool condition, T if_true, T if_false) {
+  return condition ? if_true : if_false;
+}
+
+template <typename T>
+__device__ inline T Confine(T index, T last) {
+  return index < 0 ? 0 : index > last ? last : index;
+}
+
+// Neighbouring elements that one instruction loads or stores.
+template <typename T, int kWidth>
+struct alignas(sizeof(T) * kWidth) Pack {
+  T at[kWidth];
+};
+
+template <int kWidth, typename T>
+__device__ inline Pack<T, kWidth> LoadPack(const T* array, int64_t first) {
+  return *reinterpret_cast<const Pack<T, kWidth>*>(array + first);
+}
+
+template <int kWidth, typename T>
+__device__ inline void StorePack(T* array, int64_t first, Pack<T, kWidth> pack) {
+  *reinterpret_cast<Pack<T, kWidth>*>(array + first) = pack;
+}
+
+}  // namespace hlo

@@ -1,0 +1,90 @@
+// Combining items across threads. An item is any plain struct; blocks are one-dimensional and whole warps.
+
+namespace hlo {
+
+// Applies a shuffle to each word of an item.
+template <typename Item, typename Move>
+__device__ inline Item Shuffled(Item item, Move move) {
+  uint32_t words[(sizeof(Item) + 3) / 4] = {};
+  memcpy(words, &item, sizeof item);
+#pragma unroll
+  for (uint32_t& word : words) word = move(word);
+  memcpy(&item, words, sizeof item);
+  return item;
+}
+
+// Both lanes of a pair combine in the same order, so all end with the very same item.
+template <int kLanes, typename Item, typename Combine>
+__device__ inline Item ReduceInWarp(Item item, Combine combine) {
+#pragma unroll
+  for (int distance = 1; distance < kLanes; distance *= 2) {
+    const Item other = Shuffled(item, [distance](uint32_t word) { return __shfl_xor_sync(~0u, word, distance); });
+    const bool is_second = threadIdx.x & distance;
+    item = combine(is_second ? other : item, is_second ? item : other);
+  }
+  return item;
+}
+
+// Gives each thread the total of its row. A block has kRows rows, each of kLanes neighbouring threads.
+template <int kLanes, int kRows, typename Item, typename Combine>
+__device__ inline Item ReduceAlong(Item item, Combine combine) {
+  item = ReduceInWarp<(kLanes < 32 ? kLanes : 32)>(item, combine);
+  if constexpr (kLanes > 32) {
+    constexpr int kWarps = kLanes / 32;
+    __shared__ Item totals[kRows * kWarps];
+    if (threadIdx.x % 32 == 0) totals[threadIdx.x / 32] = item;
+    __syncthreads();
+    item = ReduceInWarp<kWarps>(totals[threadIdx.x / kLanes * kWarps + threadIdx.x % kWarps], combine);
+  }
+  return item;
+}
+
+// The same, where neighbouring threads are in different rows.
+template <int kLanes, int kRows, typename Item, typename Combine>
+__device__ inline Item ReduceAcross(Item item, Combine combine) {
+  __shared__ Item totals[kLanes * kRows];
+  totals[threadIdx.x] = item;
+  __syncthreads();
+#pragma unroll
+  for (int half = kLanes * kRows / 2; half >= kRows; half /= 2) {
+    if (threadIdx.x < half) totals[threadIdx.x] = item = combine(item, totals[threadIdx.x + half]);
+    __syncthreads();
+  }
+  return totals[threadIdx.x % kRows];
+}
+
+// Stores the running totals of a line of kLength items, kStride apart, that follow on from `total`.
+template <int64_t kLength, int64_t kStride, typename Item, typename Load, typename Combine, typename Store>
+__device__ inline void ScanByThread(int64_t first, Item total, Load load, Combine combine, Store store) {
+#pragma unroll 8
+  for (int64_t i = 0; i < kLength; ++i) {
+    total = combine(total, load(first + i * kStride));
+    store(first + i * kStride, total);
+  }
+}
+
+// The same for a whole warp, and items that are neighbours. It loads several at a time to keep memory busy.
+template <int64_t kLength, typename Item, typename Load, typename Combine, typename Store>
+__device__ inline void ScanByWarp(int64_t first, Item total, Load load, Combine combine, Store store) {
+  constexpr int kAhead = kLength >= 128 ? 4 : 1;
+  const int lane = threadIdx.x % 32;
+  for (int64_t start = 0; start < kLength; start += 32 * kAhead) {
+    Item items[kAhead];
+#pragma unroll
+    for (int j = 0; j < kAhead; ++j) items[j] = load(first + Confine(start + 32 * j + lane, kLength - 1));
+#pragma unroll
+    for (int j = 0; j < kAhead; ++j) {
+      Item item = items[j];
+#pragma unroll
+      for (int distance = 1; distance < 32; distance *= 2) {
+        const Item before = Shuffled(item, [distance](uint32_t word) { return __shfl_up_sync(~0u, word, distance); });
+        if (lane >= distance) item = combine(before, item);
+      }
+      item = combine(total, item);
+      if (start + 32 * j + lane < kLength) store(first + start + 32 * j + lane, item);
+      total = Shuffled(item, [](uint32_t word) { return __shfl_sync(~0u, word, 31); });
+    }
+  }
+}
+
+}  // namespace hlo

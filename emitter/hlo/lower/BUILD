@@ -1,0 +1,13 @@
+cc_library(
+    name = "lower",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//emitter/hlo:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//emitter/hlo:options",
+        "//emitter/hlo/codegen",
+    ],
+)

@@ -1,0 +1,196 @@
+#include "emitter/hlo/lower/placement.h"
+
+#include <algorithm>
+#include <climits>
+
+#include "base/status.h"
+#include "emitter/hlo/codegen/kernel.h"
+#include "format/element.h"
+
+namespace thunkrt::hlo {
+namespace {
+
+// The operands that a member needs in memory as they are.
+absl::Span<Node* const> WholeOperands(const Node& member) {
+  return absl::MakeSpan(member.operands).first(member.operands.size() - FusedOperands(member).size());
+}
+
+// The operand that result `i` had best share memory with, or null. For a conditional, that is one which some branch
+// passes on or updates.
+Node* SourceOf(const Node& step, size_t i) {
+  if (i < UpdatedBy(step).size()) return Underlying(step.operands[i]);
+  if (step.op != Op::kConditional) return nullptr;
+  for (const auto& branch : step.graphs) {
+    Node* value = Underlying(branch->results[i]);
+    while (value != nullptr && value->op == Op::kResult) {
+      const Node& inner = *value->operands[0];
+      value = SourceOf(inner, value->id - inner.results[0]->id);
+    }
+    if (value != nullptr && value->op == Op::kParameter) {
+      return Underlying(step.operands[1 + (std::ranges::find(branch->parameters, value) - branch->parameters.begin())]);
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Placement::Placement(ProgramBuilder& builder, ConstantBuffers& constants, const Graph& graph, const Plan& plan,
+                     const Boundary& boundary, bool in_place)
+    : builder_(builder),
+      constants_(constants),
+      graph_(graph),
+      plan_(plan),
+      boundary_(boundary),
+      in_place_(in_place),
+      buffers_(graph.nodes.size()),
+      wanted_(graph.nodes.size()),
+      last_read_(graph.nodes.size(), -1) {
+  for (int g = 0; g < plan.groups.size(); ++g) {
+    for (const auto& input : plan.groups[g].inputs) last_read_[input.first->id] = g;
+    for (const Node* member : plan.groups[g].members) {
+      for (Node* operand : WholeOperands(*member)) last_read_[Underlying(operand)->id] = g;
+    }
+  }
+  for (size_t i = graph.results.size(); i-- > 0;) {
+    last_read_[Underlying(graph.results[i])->id] = INT_MAX;
+    wanted_[Underlying(graph.results[i])->id] = boundary.destinations[i];
+    occupants_[boundary.destinations[i]] = nullptr;
+  }
+  for (size_t i = 0; i < graph.parameters.size(); ++i) Put(graph.parameters[i], boundary.parameters[i]);
+  // What will be updated in place had best start where it is to end.
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend() && in_place; ++node) {
+    for (size_t i = 0; i < (*node)->results.size(); ++i) {
+      const Node* source = SourceOf(**node, i);
+      if (source != nullptr && last_read_[source->id] == plan[node->get()].group)
+        wanted_[source->id] = wanted_[(*node)->results[i]->id];
+    }
+  }
+}
+
+void Placement::Put(const Node* value, BufferRef buffer) {
+  buffers_[value->id] = buffer;
+  if (const auto found = occupants_.find(buffer); found != occupants_.end()) found->second = value;
+}
+
+absl::StatusOr<BufferRef> Placement::As(BufferRef buffer, const Shape& shape, int64_t skip) {
+  return buffer.shape() == shape ? buffer
+                                 : builder_.View(buffer.name() + "_view", shape, buffer, skip * ByteSize(shape.type));
+}
+
+// Constants and fills have no memory until something needs it.
+absl::Status Placement::Load(const Node* value) {
+  BufferRef& buffer = buffers_[value->id];
+  if (buffer) return absl::OkStatus();
+  if (value->op == Op::kConstant) {
+    BufferRef& shared = constants_[value->get<Literal>()];
+    if (!shared) {
+      ASSIGN_OR_RETURN(shared, builder_.Constant(Identifier(value->name), *value->get<Literal>()));
+    }
+    buffer = shared;
+    return absl::OkStatus();
+  }
+  ASSIGN_OR_RETURN(buffer, builder_.Temporary(Identifier(value->name), value->shape));
+  return builder_.Fill(buffer, FormatElement(*SplatOf(value), 0));
+}
+
+absl::Status Placement::Copy(Node* value, BufferRef to) {
+  if (to.shape().type != value->shape.type) {
+    ASSIGN_OR_RETURN(to, As(to, value->shape));
+  }
+  if (IsFill(value)) return builder_.Fill(to, FormatElement(*SplatOf(value), 0));
+  RETURN_IF_ERROR(Load(value));
+  ASSIGN_OR_RETURN(const BufferRef from,
+                   Of(value).shape().type == value->shape.type ? Of(value) : As(Of(value), value->shape));
+  return builder_.Copy(from, to);
+}
+
+// Whether the group may overwrite `value`, which one of its members names as a whole operand.
+bool Placement::CanTake(const Node* value, int group) const {
+  const auto occupant = occupants_.find(buffers_[value->id]);
+  const auto mentions = mentions_.find(value);
+  const Node& first = *plan_.groups[group].members[0];
+  const bool is_index = first.op == Op::kConditional && Underlying(first.operands[0]) == value;
+  return in_place_ && occupant != occupants_.end() && occupant->second == value && last_read_[value->id] == group &&
+         mentions != mentions_.end() && mentions->second == 1 && !plan_.groups[group].inputs.contains(value) &&
+         !is_index;
+}
+
+// `may_replace` lets it overwrite what its own group reads last.
+absl::Status Placement::Assign(const Node* value, int group, bool may_replace) {
+  BufferRef buffer = wanted_[value->id];
+  if (const Node* occupant = buffer ? occupants_.at(buffer) : nullptr) {
+    const auto input = plan_.groups[group].inputs.find(occupant);
+    const bool is_replaced = may_replace && last_read_[occupant->id] == group &&
+                             occupant->shape.type == value->shape.type &&
+                             (input != plan_.groups[group].inputs.end()
+                                  ? input->second && !mentions_.contains(occupant)
+                                  : CanTake(occupant, group) && plan_.groups[group].kind == Group::Kind::kCall);
+    const bool is_dead = last_read_[occupant->id] < group && plan_[occupant].group < group;
+    if (!in_place_ || !(is_dead || is_replaced)) buffer = {};
+  }
+  if (!buffer) {
+    ASSIGN_OR_RETURN(buffer, builder_.Temporary(Identifier(value->name), value->shape));
+    occupants_[buffer] = nullptr;
+  }
+  Put(value, buffer);
+  return absl::OkStatus();
+}
+
+absl::Status Placement::AssignStep(const Node& step, int group) {
+  for (size_t i = 0; i < step.results.size(); ++i) {
+    const Node* result = step.results[i];
+    Node* source = SourceOf(step, i);
+    if (source != nullptr && CanTake(source, group)) {
+      Put(result, buffers_[source->id]);
+    } else if (plan_[result].stored) {
+      RETURN_IF_ERROR(Assign(result, group, step.op == Op::kConditional || step.op == Op::kReduce));
+      if (i < UpdatedBy(step).size()) RETURN_IF_ERROR(Copy(source, buffers_[result->id]));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Placement::Prepare(int group) {
+  const Group& g = plan_.groups[group];
+  mentions_.clear();
+  std::vector<const Node*> needed;
+  for (const auto& input : g.inputs) needed.push_back(input.first);
+  for (const Node* member : g.members) {
+    const absl::Span<Node* const> operands = WholeOperands(*member);
+    for (size_t i = 0; i < operands.size(); ++i) {
+      ++mentions_[Underlying(operands[i])];
+      if (i >= UpdatedBy(*member).size()) needed.push_back(Underlying(operands[i]));
+    }
+  }
+  // A hash table's order would make the program differ from run to run.
+  std::ranges::sort(needed, {}, &Node::id);
+  for (const Node* value : needed) RETURN_IF_ERROR(Load(value));
+  for (const Node* member : g.members) {
+    if (member->is_step()) RETURN_IF_ERROR(AssignStep(*member, group));
+    if (!member->is_step() && plan_[member].stored) RETURN_IF_ERROR(Assign(member, group, /*may_replace=*/true));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Placement::Finish() {
+  std::vector<size_t> moves;
+  absl::flat_hash_set<BufferRef> overwritten;
+  for (size_t i = 0; i < graph_.results.size(); ++i) {
+    if (Of(graph_.results[i]) == boundary_.destinations[i]) continue;
+    moves.push_back(i);
+    overwritten.insert(boundary_.destinations[i]);
+  }
+  // A result that lies in another's destination, as when two swap, is set aside first.
+  for (const size_t i : moves) {
+    Node* value = Underlying(graph_.results[i]);
+    if (!overwritten.contains(Of(value))) continue;
+    ASSIGN_OR_RETURN(const BufferRef aside, builder_.Temporary("aside", value->shape));
+    RETURN_IF_ERROR(Copy(value, aside));
+    buffers_[value->id] = aside;
+  }
+  for (const size_t i : moves) RETURN_IF_ERROR(Copy(Underlying(graph_.results[i]), boundary_.destinations[i]));
+  return absl::OkStatus();
+}
+
+}  // namespace thunkrt::hlo

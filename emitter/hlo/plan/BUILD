@@ -1,0 +1,10 @@
+cc_library(
+    name = "plan",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//emitter/hlo:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = ["//emitter/hlo/graph"],
+)

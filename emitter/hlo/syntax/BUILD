@@ -1,0 +1,13 @@
+cc_library(
+    name = "syntax",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//emitter/hlo:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//base",
+        "//format:literal",
+    ],
+)

@@ -1,0 +1,30 @@
+#include "emitter/hlo/syntax/module.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+
+namespace thunkrt::hlo {
+
+std::vector<Shape> Type::Flatten() const {
+  if (array) return {*array};
+  std::vector<Shape> shapes;
+  for (const Type& element : elements) std::ranges::move(element.Flatten(), std::back_inserter(shapes));
+  return shapes;
+}
+
+std::string Type::ToString() const {
+  if (array) return array->ToString();
+  const auto append = [](std::string* out, const Type& element) { out->append(element.ToString()); };
+  return absl::StrCat("(", absl::StrJoin(elements, ", ", append), ")");
+}
+
+std::string_view Find(const AttributeList& attributes, std::string_view name) {
+  const auto found = std::ranges::find(attributes, name, &Attribute::name);
+  return found == attributes.end() ? std::string_view() : found->text;
+}
+
+std::string Module::Where(int line) const { return absl::StrCat(file_name, ":", line); }
+
+}  // namespace thunkrt::hlo

@@ -1,0 +1,79 @@
+// An HLO module as it is written. Names are resolved; nothing else has been checked. It points into its text.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "format/shape.h"
+
+namespace thunkrt::hlo {
+
+// A token is an empty array.
+inline Shape TokenShape() { return {ElementType::kPred, {0}}; }
+
+// An array's shape, or a tuple of types.
+struct Type {
+  std::optional<Shape> array;
+  std::vector<Type> elements;
+  // How many arrays it holds, at any depth.
+  int64_t leaves = 1;
+  // How many come before it in the tuple that it is an element of.
+  int64_t first_leaf = 0;
+
+  std::vector<Shape> Flatten() const;
+  std::string ToString() const;
+};
+
+struct Attribute {
+  std::string_view name;
+  std::string_view text;
+};
+using AttributeList = std::vector<Attribute>;
+// Empty if there is none of that name.
+std::string_view Find(const AttributeList& attributes, std::string_view name);
+
+struct Instruction {
+  std::string_view name;
+  std::string_view opcode;
+  Type type;
+  // Positions of earlier instructions of the same computation.
+  std::vector<int> operands;
+  // What stands between the parentheses of a constant or a parameter.
+  std::string_view literal;
+  AttributeList attributes;
+  int line = 0;
+};
+
+struct Computation {
+  std::string_view name;
+  std::vector<Instruction> instructions;
+  // Positions in `instructions`.
+  std::vector<int> parameters;
+  int root = 0;
+};
+
+struct Module {
+  std::string file_name;
+  std::string_view name;
+  AttributeList attributes;
+  std::deque<Computation> computations;
+  absl::flat_hash_map<std::string_view, const Computation*> by_name;
+  const Computation* entry = nullptr;
+
+  // "model.hlo:12"
+  std::string Where(int line) const;
+};
+
+// Reads every form in which XLA prints a module before optimisation, and says what other text is.
+absl::StatusOr<Module> ParseModule(std::string_view text, std::string_view file_name);
+
+// For text that XLA has already optimised for a back end.
+absl::Status AlreadyOptimised(std::string_view evidence);
+
+}  // namespace thunkrt::hlo

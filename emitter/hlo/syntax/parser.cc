@@ -1,0 +1,247 @@
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
+#include "base/status.h"
+#include "emitter/hlo/syntax/cursor.h"
+#include "emitter/hlo/syntax/module.h"
+
+namespace thunkrt::hlo {
+namespace {
+
+constexpr int kMaxTupleDepth = 64;
+constexpr std::string_view kHowToGetHlo = R"(get HLO with jax.jit(f).lower(*args).as_text(dialect="hlo"))";
+
+using Positions = absl::flat_hash_map<std::string_view, int>;
+
+// Errors give only the cause; the cursor is left where it is.
+class Parser {
+ public:
+  Parser(std::string_view text, Module& module) : cursor_(text), module_(module) {}
+
+  int line() { return error_line_ != 0 ? error_line_ : cursor_.line(); }
+
+  absl::Status Parse() {
+    RETURN_IF_ERROR(ParseHeader());
+    while (!cursor_.AtEnd()) {
+      const std::string_view word = cursor_.Word();
+      if (word.empty()) return Expected("a computation");
+      if (cursor_.Peek() != '{' && cursor_.Peek() != '(' && word != "ENTRY") {
+        RETURN_IF_ERROR(SkipDebugTable(word));
+        continue;
+      }
+      RETURN_IF_ERROR(ParseComputation(word == "ENTRY" ? cursor_.Word() : word));
+      if (word != "ENTRY") continue;
+      if (module_.entry != nullptr) return Invalid("there is more than one ENTRY computation");
+      module_.entry = &module_.computations.back();
+    }
+    return module_.entry != nullptr ? absl::OkStatus() : Invalid("there is no ENTRY computation; is the file cut off?");
+  }
+
+ private:
+  absl::Status Expected(std::string_view what) {
+    if (cursor_.AtEnd()) return Invalid("expected ", what, " but the text ends; is the file cut off?");
+    const std::string_view found = cursor_.Rest().substr(0, 30);
+    return Invalid("expected ", what, " but found \"", absl::CHexEscape(found.substr(0, found.find_first_of("\r\n"))),
+                   "\"");
+  }
+
+  absl::Status Expect(std::string_view mark) {
+    return cursor_.Take(mark) ? absl::OkStatus() : Expected(absl::StrCat("\"", mark, "\""));
+  }
+
+  absl::Status ParseHeader() {
+    if (!cursor_.Take("HloModule")) {
+      const std::string_view text = cursor_.Rest();
+      if (text.empty()) return Invalid("the file holds no HLO; ", kHowToGetHlo);
+      if (absl::StrContains(text, "func.func") || text.starts_with("ML\xEFR")) {
+        return Invalid("this is StableHLO (MLIR), not HLO; ", kHowToGetHlo);
+      }
+      if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
+        return Invalid("this is UTF-16; save it as UTF-8");
+      return Invalid(Expected("\"HloModule\"").message(), "; ", kHowToGetHlo);
+    }
+    module_.name = cursor_.Word();
+    const int line = cursor_.line();
+    RETURN_IF_ERROR(ParseAttributes(module_.attributes));
+    if (Find(module_.attributes, "is_scheduled") != "true") return absl::OkStatus();
+    error_line_ = line;
+    return AlreadyOptimised("is_scheduled=true");
+  }
+
+  // Rows of a number and a string or record, which map instructions to Python source.
+  absl::Status SkipDebugTable(std::string_view name) {
+    if (name != "FileNames" && name != "FunctionNames" && name != "FileLocations" && name != "StackFrames") {
+      return Expected(absl::StrCat("\"{\" after \"", name, "\""));
+    }
+    while (cursor_.Integer()) {
+      if (!cursor_.Group()) return Expected(absl::StrCat("a row of ", name));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status ParseAttributes(AttributeList& attributes) {
+    while (cursor_.Take(",")) {
+      const std::string_view name = cursor_.Word();
+      if (name.empty()) return Expected("an attribute");
+      RETURN_IF_ERROR(Expect("="));
+      const std::optional<std::string_view> value = cursor_.Value();
+      if (!value) return Expected(absl::StrCat("a complete value of ", name));
+      if (name != "metadata") attributes.push_back({name, *value});
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status ParseComputation(std::string_view name) {
+    Computation& computation = module_.computations.emplace_back(Computation{.name = name, .root = -1});
+    if (module_.by_name.contains(name)) return Invalid("there are two computations named ", name);
+    if (cursor_.Peek() == '(') {
+      if (!cursor_.Group()) return Expected("a closed list of parameters");
+      RETURN_IF_ERROR(Expect("->"));
+      RETURN_IF_ERROR(ParseType(0).status());
+    }
+    RETURN_IF_ERROR(Expect("{"));
+    Positions positions;
+    do {
+      RETURN_IF_ERROR(ParseInstruction(computation, positions));
+    } while (!cursor_.Take("}"));
+    if (computation.root < 0) computation.root = static_cast<int>(computation.instructions.size()) - 1;
+    module_.by_name[name] = &computation;
+    RETURN_IF_ERROR(NumberParameters(computation));
+    AttributeList ignored;
+    return ParseAttributes(ignored);
+  }
+
+  absl::Status NumberParameters(Computation& computation) {
+    const std::vector<Instruction>& all = computation.instructions;
+    std::vector<int>& parameters = computation.parameters;
+    parameters.assign(std::ranges::count(all, "parameter", &Instruction::opcode), -1);
+    for (int i = 0; i < all.size(); ++i) {
+      if (all[i].opcode != "parameter") continue;
+      size_t number = 0;
+      if (!absl::SimpleAtoi(all[i].literal, &number) || number >= parameters.size() || parameters[number] >= 0) {
+        error_line_ = all[i].line;
+        return Invalid("the parameters of ", computation.name, " must be numbered 0 to ", parameters.size() - 1,
+                       ", each once");
+      }
+      parameters[number] = i;
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status ParseInstruction(Computation& computation, Positions& positions) {
+    const int position = static_cast<int>(computation.instructions.size());
+    Instruction instruction{.line = cursor_.line()};
+    instruction.name = cursor_.Word();
+    if (instruction.name == "ROOT") {
+      if (computation.root >= 0) return Invalid(computation.name, " has more than one ROOT");
+      computation.root = position;
+      instruction.name = cursor_.Word();
+    }
+    if (instruction.name.empty()) return Expected("an instruction");
+    if (positions.contains(instruction.name)) return Invalid("there are two instructions named ", instruction.name);
+    RETURN_IF_ERROR(Expect("="));
+    ASSIGN_OR_RETURN(instruction.type, At(instruction.name, ParseType(0)));
+    instruction.opcode = cursor_.Word();
+    if (instruction.opcode.empty()) return Expected("an operation");
+    if (instruction.opcode == "constant" || instruction.opcode == "parameter") {
+      const std::optional<std::string_view> group = cursor_.Peek() == '(' ? cursor_.Group() : std::nullopt;
+      if (!group) return Expected("a value in parentheses");
+      instruction.literal = group->substr(1, group->size() - 2);
+    } else {
+      RETURN_IF_ERROR(ParseOperands(instruction, positions));
+    }
+    RETURN_IF_ERROR(ParseAttributes(instruction.attributes));
+    positions[instruction.name] = position;
+    computation.instructions.push_back(std::move(instruction));
+    return absl::OkStatus();
+  }
+
+  absl::Status ParseOperands(Instruction& instruction, const Positions& positions) {
+    RETURN_IF_ERROR(Expect("("));
+    if (cursor_.Take(")")) return absl::OkStatus();
+    do {
+      Cursor ahead = cursor_;
+      if (ahead.Word().empty() ? ahead.Peek() == '(' : ahead.Peek() == '[') RETURN_IF_ERROR(ParseType(0).status());
+      const std::string_view name = cursor_.Word();
+      if (name.empty()) return Expected("an operand");
+      const auto found = positions.find(name);
+      if (found == positions.end())
+        return Invalid(instruction.name, " uses ", name, ", which is not defined before it");
+      instruction.operands.push_back(found->second);
+    } while (cursor_.Take(","));
+    return Expect(")");
+  }
+
+  absl::StatusOr<Type> ParseType(int depth) {
+    if (!cursor_.Take("(")) {
+      ASSIGN_OR_RETURN(Shape shape, ParseShape());
+      return Type{.array = std::move(shape)};
+    }
+    if (depth == kMaxTupleDepth) {
+      return absl::ResourceExhaustedError(absl::StrCat("tuples are nested past the limit of ", kMaxTupleDepth));
+    }
+    Type tuple{.leaves = 0};
+    if (cursor_.Take(")")) return tuple;
+    do {
+      ASSIGN_OR_RETURN(Type element, ParseType(depth + 1));
+      element.first_leaf = tuple.leaves;
+      tuple.leaves += element.leaves;
+      tuple.elements.push_back(std::move(element));
+    } while (cursor_.Take(","));
+    RETURN_IF_ERROR(Expect(")"));
+    return tuple;
+  }
+
+  absl::StatusOr<Shape> ParseShape() {
+    const std::string_view name = cursor_.Word();
+    if (name.empty()) return Expected("a type");
+    RETURN_IF_ERROR(Expect("["));
+    Shape shape = TokenShape();
+    if (name != "token") {
+      ASSIGN_OR_RETURN(const ElementType type, ParseElementType(name));
+      shape = {type};
+    }
+    for (bool more = cursor_.Peek() != ']'; more; more = cursor_.Take(",")) {
+      if (cursor_.Peek() == '<' || cursor_.Peek() == '?') {
+        return absl::UnimplementedError("dynamic dimensions are not supported; lower the function for fixed shapes");
+      }
+      const std::optional<int64_t> size = cursor_.Integer();
+      if (!size) return Expected("a dimension");
+      shape.dims.push_back(*size);
+    }
+    RETURN_IF_ERROR(Expect("]"));
+    RETURN_IF_ERROR(shape.Check());
+    // A layout says how XLA would store the array, and changes no value. A computation's body begins with a name.
+    Cursor ahead = cursor_;
+    if (ahead.Take("{") && (absl::ascii_isdigit(ahead.Peek()) || ahead.Peek() == '}' || ahead.Peek() == ':') &&
+        !cursor_.Group()) {
+      return Expected("a closed layout");
+    }
+    return shape;
+  }
+
+  Cursor cursor_;
+  Module& module_;
+  // Where an error is, if that is not at the cursor.
+  int error_line_ = 0;
+};
+
+}  // namespace
+
+absl::Status AlreadyOptimised(std::string_view evidence) {
+  return Invalid("this HLO has already been optimised by XLA for a back end (", evidence, "); ", kHowToGetHlo,
+                 ", without compile(), or take the dump named before_optimizations");
+}
+
+absl::StatusOr<Module> ParseModule(std::string_view text, std::string_view file_name) {
+  Module module{.file_name = std::string(file_name)};
+  Parser parser(absl::StripPrefix(text, "\xEF\xBB\xBF"), module);
+  if (const absl::Status status = parser.Parse(); !status.ok()) return At(module.Where(parser.line()), status);
+  return module;
+}
+
+}  // namespace thunkrt::hlo

@@ -1,0 +1,161 @@
+#include "emitter/messages.h"
+
+#include "absl/functional/overload.h"
+#include "format/element.h"
+
+namespace thunkrt {
+namespace {
+
+void SetSizes(const Dim3& sizes, google::protobuf::RepeatedField<int64_t>& field) {
+  const int used = sizes[2] != 1 ? 3 : sizes[1] != 1 ? 2 : 1;
+  field.Add(sizes.begin(), sizes.begin() + used);
+}
+
+void SetLaunch(const LaunchRequest& request, proto::Launch& launch) {
+  if (request.grid) SetSizes(*request.grid, *launch.mutable_grid());
+  if (request.block) SetSizes(*request.block, *launch.mutable_block());
+  if (request.cluster != kOne) SetSizes(request.cluster, *launch.mutable_cluster());
+  launch.set_shared_bytes(request.shared_bytes);
+  launch.set_cooperative(request.cooperative);
+  if (request.elements) launch.set_elements(*request.elements);
+  if (request.elements_per_thread != 1) launch.set_elements_per_thread(request.elements_per_thread);
+  launch.set_resident(request.resident);
+}
+
+void SetBuffer(const BufferArg& arg, proto::Argument& out) {
+  if (arg.access == BufferArg::Access::kRead) out.set_read(NameOf(arg.buffer));
+  if (arg.access == BufferArg::Access::kWrite) out.set_write(NameOf(arg.buffer));
+  if (arg.access == BufferArg::Access::kReadWrite) out.set_read_write(NameOf(arg.buffer));
+  out.set_alignment(arg.alignment);
+  out.set_early(arg.early);
+}
+
+void SetArgument(const KernelArg& arg, proto::Argument& out) {
+  std::visit(absl::Overload{
+                 [&](const BufferArg& buffer) { SetBuffer(buffer, out); },
+                 [&](int32_t value) { out.set_s32(value); },
+                 [&](int64_t value) { out.set_s64(value); },
+                 [&](uint32_t value) { out.set_u32(value); },
+                 [&](uint64_t value) { out.set_u64(value); },
+                 [&](float value) { out.set_f32(value); },
+                 [&](double value) { out.set_f64(value); },
+                 [&](const HostArray& value) {
+                   out.mutable_scalar()->set_type(std::string(Name(value.shape().type)));
+                   out.mutable_scalar()->set_value(FormatElement(value, 0));
+                 },
+                 [&](StopFlagArg) { out.set_stop_flag(true); },
+                 [&](GridBarrierArg) { out.set_grid_barrier(true); },
+             },
+             arg);
+}
+
+void SetStrides(const GemmSpec::Strides& strides, proto::Gemm& gemm, proto::Gemm::Strides* (proto::Gemm::*field)()) {
+  if (strides.row) (gemm.*field)()->set_row(*strides.row);
+  if (strides.batch) (gemm.*field)()->set_batch(*strides.batch);
+}
+
+}  // namespace
+
+std::string NameOf(BufferRef buffer) { return buffer ? buffer.name() : ""; }
+
+proto::Module ToMessage(const ModuleSpec& spec) {
+  proto::Module module;
+  module.set_name(spec.name);
+  module.set_source(spec.source);
+  module.set_ptx(spec.ptx);
+  module.mutable_cubins()->Add(spec.cubins.begin(), spec.cubins.end());
+  module.mutable_defines()->Add(spec.defines.begin(), spec.defines.end());
+  for (const auto& [name, source] : spec.headers) {
+    proto::Module::Header& header = *module.add_headers();
+    header.set_name(name);
+    header.set_source(source);
+  }
+  return module;
+}
+
+proto::Thunk ToMessage(const KernelSpec& spec) {
+  proto::Thunk thunk;
+  proto::Kernel& kernel = *thunk.mutable_kernel();
+  kernel.set_module(spec.module);
+  kernel.set_name(spec.name);
+  SetLaunch(spec.launch, *kernel.mutable_launch());
+  for (const KernelArg& arg : spec.args) SetArgument(arg, *kernel.add_args());
+  kernel.set_waits(spec.waits);
+  return thunk;
+}
+
+proto::Thunk ToMessage(const GemmSpec& spec) {
+  proto::Thunk thunk;
+  proto::Gemm& gemm = *thunk.mutable_gemm();
+  gemm.set_lhs(NameOf(spec.lhs));
+  gemm.set_rhs(NameOf(spec.rhs));
+  gemm.set_out(NameOf(spec.out));
+  gemm.set_c(NameOf(spec.c));
+  gemm.set_bias(NameOf(spec.bias));
+  gemm.set_transpose_lhs(spec.transpose_lhs);
+  gemm.set_transpose_rhs(spec.transpose_rhs);
+  if (spec.alpha.real() != 1) gemm.set_alpha(spec.alpha.real());
+  gemm.set_alpha_imag(spec.alpha.imag());
+  gemm.set_beta(spec.beta.real());
+  gemm.set_beta_imag(spec.beta.imag());
+  gemm.set_activation(static_cast<proto::Activation>(spec.activation));
+  gemm.set_allow_tf32(spec.allow_tf32);
+  if (spec.sizes) {
+    proto::Gemm::Sizes& sizes = *gemm.mutable_sizes();
+    sizes.set_m(spec.sizes->m);
+    sizes.set_n(spec.sizes->n);
+    sizes.set_k(spec.sizes->k);
+    if (spec.sizes->batch != 1) sizes.set_batch(spec.sizes->batch);
+  }
+  SetStrides(spec.lhs_strides, gemm, &proto::Gemm::mutable_lhs_strides);
+  SetStrides(spec.rhs_strides, gemm, &proto::Gemm::mutable_rhs_strides);
+  SetStrides(spec.out_strides, gemm, &proto::Gemm::mutable_out_strides);
+  SetStrides(spec.c_strides, gemm, &proto::Gemm::mutable_c_strides);
+  return thunk;
+}
+
+proto::Thunk ToMessage(const FftSpec& spec) {
+  proto::Thunk thunk;
+  proto::Fft& fft = *thunk.mutable_fft();
+  fft.set_operand(NameOf(spec.operand));
+  fft.set_out(NameOf(spec.out));
+  fft.set_kind(static_cast<proto::Fft::Kind>(spec.kind));
+  if (spec.rank != 1) fft.set_rank(spec.rank);
+  return thunk;
+}
+
+proto::Thunk ToMessage(const ConvolutionSpec& spec) {
+  proto::Thunk thunk;
+  proto::Convolution& convolution = *thunk.mutable_convolution();
+  convolution.set_kind(static_cast<proto::Convolution::Kind>(spec.kind));
+  convolution.set_input(NameOf(spec.input));
+  convolution.set_filter(NameOf(spec.filter));
+  convolution.set_output(NameOf(spec.output));
+  convolution.set_bias(NameOf(spec.bias));
+  convolution.set_activation(static_cast<proto::Activation>(spec.activation));
+  convolution.mutable_strides()->Add(spec.strides.begin(), spec.strides.end());
+  convolution.mutable_dilation()->Add(spec.dilation.begin(), spec.dilation.end());
+  convolution.mutable_padding_low()->Add(spec.padding_low.begin(), spec.padding_low.end());
+  convolution.mutable_padding_high()->Add(spec.padding_high.begin(), spec.padding_high.end());
+  if (spec.groups != 1) convolution.set_groups(spec.groups);
+  convolution.set_channels_last(spec.channels_last);
+  convolution.set_allow_tf32(spec.allow_tf32);
+  return thunk;
+}
+
+proto::Thunk ToMessage(const CustomCallSpec& spec) {
+  proto::Thunk thunk;
+  proto::CustomCall& call = *thunk.mutable_custom_call();
+  call.set_target(spec.target);
+  for (const BufferArg& arg : spec.args) SetBuffer(arg, *call.add_args());
+  for (const auto& [name, value] : spec.attributes) {
+    proto::CustomCall::Attribute& attribute = *call.add_attributes();
+    attribute.set_name(name);
+    attribute.set_value(value);
+  }
+  call.set_scratch_bytes(spec.scratch_bytes);
+  call.set_has_effects(spec.has_effects);
+  return thunk;
+}
+
+}  // namespace thunkrt

@@ -1,0 +1,321 @@
+#include "emitter/program_builder.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "base/status.h"
+#include "emitter/messages.h"
+#include "format/program_file.h"
+#include "thunks/checker.h"
+
+namespace thunkrt {
+namespace {
+
+using Thunks = google::protobuf::RepeatedPtrField<proto::Thunk>;
+
+proto::Buffer Named(std::string_view name, proto::Buffer::Role role = proto::Buffer::TEMPORARY) {
+  proto::Buffer buffer;
+  buffer.set_name(std::string(name));
+  buffer.set_role(role);
+  return buffer;
+}
+
+}  // namespace
+
+const std::string& BufferRef::name() const { return buffer_->name; }
+const Shape& BufferRef::shape() const { return buffer_->shape; }
+
+struct ProgramBuilder::State {
+  // The list that thunks are being added to.
+  struct List {
+    Thunks* thunks;
+    std::string path;
+    std::string name, origin;
+    int depth = 0;
+  };
+
+  std::string Path() const { return absl::StrCat(list.path, "[", list.thunks->size(), "]"); }
+
+  std::string Unused(std::string_view name) {
+    std::string candidate(name);
+    while (names.contains(candidate)) candidate = absl::StrCat(name, "_", ++suffixes[name]);
+    return candidate;
+  }
+
+  // A control thunk is checked while its lists are still empty, which keeps the whole build linear.
+  absl::StatusOr<std::unique_ptr<const Thunk>> Check(proto::Thunk& thunk) {
+    thunk.set_name(list.name);
+    thunk.set_origin(list.origin);
+    return ThunkChecker(scope, file).Check(thunk, Path());
+  }
+
+  absl::Status CheckFlow(const Thunk& thunk) const {
+    for (const Use& use : thunk.uses()) {
+      if (const auto index = indices.find(use.operand.slot); index != indices.end()) {
+        if (index->second && !use.operand.writes()) continue;
+        return Invalid(thunk.where(), ": ", use, " is the index of a For, which only its body may use, to read");
+      }
+      if (use.buffer->role == Role::kTemporary && !use.operand.writes() && use.operand.bytes > 0 && loops == 0 &&
+          !written.contains(use.operand.slot)) {
+        return Invalid(thunk.where(), ": ", use, " is a temporary that no earlier thunk writes");
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Add(proto::Thunk thunk) {
+    ASSIGN_OR_RETURN(const auto checked, Check(thunk));
+    RETURN_IF_ERROR(CheckFlow(*checked));
+    for (const Use& use : checked->uses()) {
+      if (use.operand.writes() && written.insert(use.operand.slot).second) first_writes.push_back(use.operand.slot);
+    }
+    return Append(thunk);
+  }
+
+  absl::Status Append(proto::Thunk& thunk) {
+    list.thunks->Add(std::move(thunk));
+    return absl::OkStatus();
+  }
+
+  // Checks `thunk`, lets `fill` add what is nested in it, and adds it. On failure its writes are forgotten.
+  absl::Status AddControl(proto::Thunk& thunk, absl::FunctionRef<absl::Status(const Thunk&)> fill) {
+    ASSIGN_OR_RETURN(const auto checked, Check(thunk));
+    if (list.depth == kMaxNesting) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat(checked->where(), ": thunks are nested past the limit of ", kMaxNesting));
+    }
+    const size_t before = first_writes.size();
+    const absl::Status status = fill(*checked);
+    if (status.ok()) return Append(thunk);
+    for (; first_writes.size() > before; first_writes.pop_back()) written.erase(first_writes.back());
+    return status;
+  }
+
+  absl::Status Nest(Thunks* thunks, std::string_view field, Body body, bool repeats = false) {
+    List outer = std::exchange(list, {thunks, absl::StrCat(Path(), ".", field), "", "", list.depth + 1});
+    loops += repeats;
+    const absl::Status status = body();
+    loops -= repeats;
+    list = std::move(outer);
+    return status;
+  }
+
+  proto::Program program;
+  ProgramFile file;
+  Scope scope;
+  List list{program.mutable_thunks(), "thunks"};
+  absl::flat_hash_set<std::string> names;
+  absl::flat_hash_map<std::string, int> suffixes;
+  absl::flat_hash_map<std::string, proto::Module*> modules;
+  absl::flat_hash_set<int32_t> written;
+  std::vector<int32_t> first_writes;
+  // For each slot that is a loop's index, whether its body is being built.
+  absl::flat_hash_map<int32_t, bool> indices;
+  // Inside a loop, a later thunk may be the one that writes what an earlier one reads.
+  int loops = 0;
+};
+
+ProgramBuilder::ProgramBuilder(std::string_view name) : state_(std::make_unique<State>()) {
+  state_->program.set_name(std::string(name));
+  state_->program.set_version(kFormatVersion);
+  state_->file.name = name;
+}
+ProgramBuilder::ProgramBuilder(ProgramBuilder&&) noexcept = default;
+ProgramBuilder& ProgramBuilder::operator=(ProgramBuilder&&) noexcept = default;
+ProgramBuilder::~ProgramBuilder() = default;
+
+absl::StatusOr<BufferRef> ProgramBuilder::Declare(proto::Buffer buffer, const Shape& shape) {
+  buffer.set_type(shape.ToString());
+  if (const absl::Status status = state_->scope.AddBuffer(buffer); !status.ok()) {
+    return At(absl::StrCat(state_->file.name, ": buffer \"", buffer.name(), "\""), status);
+  }
+  state_->names.insert(buffer.name());
+  state_->program.mutable_buffers()->Add(std::move(buffer));
+  return BufferRef(&state_->scope.buffers().back());
+}
+
+absl::StatusOr<BufferRef> ProgramBuilder::Input(std::string_view name, const Shape& shape) {
+  return Declare(Named(name, proto::Buffer::INPUT), shape);
+}
+
+absl::StatusOr<BufferRef> ProgramBuilder::Output(std::string_view name, const Shape& shape) {
+  return Declare(Named(name, proto::Buffer::OUTPUT), shape);
+}
+
+absl::StatusOr<BufferRef> ProgramBuilder::InOut(std::string_view name, const Shape& shape) {
+  return Declare(Named(name, proto::Buffer::IN_OUT), shape);
+}
+
+absl::StatusOr<BufferRef> ProgramBuilder::Temporary(std::string_view name, const Shape& shape) {
+  return Declare(Named(state_->Unused(name)), shape);
+}
+
+absl::StatusOr<BufferRef> ProgramBuilder::PinnedTemporary(std::string_view name, const Shape& shape) {
+  proto::Buffer buffer = Named(state_->Unused(name));
+  buffer.set_memory(proto::Buffer::PINNED_HOST);
+  return Declare(std::move(buffer), shape);
+}
+
+absl::StatusOr<BufferRef> ProgramBuilder::Constant(std::string_view name, const HostArray& value) {
+  proto::Buffer buffer = Named(state_->Unused(name), proto::Buffer::CONSTANT);
+  buffer.set_data(std::string(value.bytes()));
+  return Declare(std::move(buffer), value.shape());
+}
+
+absl::StatusOr<BufferRef> ProgramBuilder::View(std::string_view name, const Shape& shape, BufferRef of,
+                                               int64_t byte_offset) {
+  proto::Buffer buffer = Named(state_->Unused(name));
+  buffer.mutable_view()->set_of(NameOf(of));
+  buffer.mutable_view()->set_offset(byte_offset);
+  return Declare(std::move(buffer), shape);
+}
+
+absl::Status ProgramBuilder::AddModule(const ModuleSpec& module) {
+  proto::Module message = ToMessage(module);
+  RETURN_IF_ERROR(
+      At(absl::StrCat(state_->file.name, ": module \"", module.name, "\""), state_->scope.AddModule(message)));
+  *(state_->modules[module.name] = state_->program.add_modules()) = std::move(message);
+  return absl::OkStatus();
+}
+
+absl::Status ProgramBuilder::ExtendModule(const ModuleSpec& more) {
+  const std::string where = absl::StrCat(state_->file.name, ": module \"", more.name, "\"");
+  const auto found = state_->modules.find(more.name);
+  if (found == state_->modules.end()) return Invalid(where, " has not been added");
+  const proto::Module addition = ToMessage(more);
+  RETURN_IF_ERROR(At(where, Scope().AddModule(addition)));
+  proto::Module& module = *found->second;
+  if (!more.ptx.empty() || !more.cubins.empty() || !more.defines.empty()) {
+    return Invalid(where, ": only its source and headers can be extended");
+  }
+  module.mutable_source()->append(more.source);
+  for (const proto::Module::Header& header : addition.headers()) {
+    const auto same_name = [&](const proto::Module::Header& other) { return other.name() == header.name(); };
+    if (std::ranges::none_of(module.headers(), same_name)) *module.add_headers() = header;
+  }
+  return absl::OkStatus();
+}
+
+void ProgramBuilder::Label(std::string_view name, std::string_view origin) {
+  state_->list.name = name;
+  state_->list.origin = origin;
+}
+
+absl::Status ProgramBuilder::Kernel(const KernelSpec& kernel) {
+  for (size_t i = 0; i < kernel.args.size(); ++i) {
+    if (const auto* value = std::get_if<HostArray>(&kernel.args[i]); value && value->shape().rank() != 0) {
+      return Invalid(state_->file.name, ": ", state_->Path(), " (kernel): args[", i, "] is ", value->shape(),
+                     ", not a scalar; make it a Constant");
+    }
+  }
+  return state_->Add(ToMessage(kernel));
+}
+
+absl::Status ProgramBuilder::Gemm(const GemmSpec& gemm) { return state_->Add(ToMessage(gemm)); }
+absl::Status ProgramBuilder::Fft(const FftSpec& fft) { return state_->Add(ToMessage(fft)); }
+absl::Status ProgramBuilder::Convolution(const ConvolutionSpec& convolution) {
+  return state_->Add(ToMessage(convolution));
+}
+absl::Status ProgramBuilder::CustomCall(const CustomCallSpec& call) { return state_->Add(ToMessage(call)); }
+
+absl::Status ProgramBuilder::Copy(BufferRef from, BufferRef to) {
+  proto::Thunk thunk;
+  thunk.mutable_copy()->set_from(NameOf(from));
+  thunk.mutable_copy()->set_to(NameOf(to));
+  return state_->Add(std::move(thunk));
+}
+
+absl::Status ProgramBuilder::Fill(BufferRef buffer, std::string_view value) {
+  proto::Thunk thunk;
+  thunk.mutable_fill()->set_buffer(NameOf(buffer));
+  thunk.mutable_fill()->set_value(std::string(value));
+  return state_->Add(std::move(thunk));
+}
+
+absl::Status ProgramBuilder::Infeed(std::string_view queue, BufferRef buffer, BufferRef received) {
+  proto::Thunk thunk;
+  thunk.mutable_infeed()->set_queue(std::string(queue));
+  thunk.mutable_infeed()->set_buffer(NameOf(buffer));
+  thunk.mutable_infeed()->set_received(NameOf(received));
+  return state_->Add(std::move(thunk));
+}
+
+absl::Status ProgramBuilder::Outfeed(std::string_view queue, BufferRef buffer) {
+  proto::Thunk thunk;
+  thunk.mutable_outfeed()->set_queue(std::string(queue));
+  thunk.mutable_outfeed()->set_buffer(NameOf(buffer));
+  return state_->Add(std::move(thunk));
+}
+
+absl::Status ProgramBuilder::Sequential(Body body) {
+  proto::Thunk thunk;
+  Thunks* thunks = thunk.mutable_sequential()->mutable_body();
+  return state_->AddControl(thunk, [&](const Thunk&) { return state_->Nest(thunks, "body", body); });
+}
+
+absl::Status ProgramBuilder::For(int64_t count, Body body) {
+  proto::Thunk thunk;
+  proto::For& loop = *thunk.mutable_for_();
+  loop.set_count(count);
+  return state_->AddControl(thunk, [&](const Thunk&) { return state_->Nest(loop.mutable_body(), "body", body, true); });
+}
+
+absl::Status ProgramBuilder::For(int64_t count, absl::FunctionRef<absl::Status(BufferRef index)> body) {
+  ASSIGN_OR_RETURN(const BufferRef index,
+                   Temporary("trip", {count > INT32_MAX ? ElementType::kS64 : ElementType::kS32}));
+  const int32_t slot = index.buffer_->slot;
+  state_->indices[slot] = true;
+  const absl::Status status = For(count, [&] { return body(index); });
+  state_->indices[slot] = false;
+  if (status.ok()) state_->list.thunks->rbegin()->mutable_for_()->set_index(index.name());
+  return status;
+}
+
+absl::Status ProgramBuilder::While(Body condition, BufferRef predicate, Body body) {
+  proto::Thunk thunk;
+  proto::While& loop = *thunk.mutable_while_();
+  loop.set_predicate(NameOf(predicate));
+  return state_->AddControl(thunk, [&](const Thunk& checked) {
+    RETURN_IF_ERROR(state_->Nest(loop.mutable_condition(), "condition", condition, true));
+    RETURN_IF_ERROR(state_->CheckFlow(checked));
+    return state_->Nest(loop.mutable_body(), "body", body, true);
+  });
+}
+
+absl::Status ProgramBuilder::If(BufferRef predicate, Body if_true, Body if_false) {
+  if (predicate && predicate.shape().type != ElementType::kPred) {
+    return Invalid(state_->file.name, ": ", state_->Path(), " (conditional): predicate \"", predicate.name(), "\" is ",
+                   predicate.shape(), ", not pred[]");
+  }
+  return Conditional(predicate, 2, [&](int branch) { return branch == 0 ? if_true() : if_false(); });
+}
+
+absl::Status ProgramBuilder::Conditional(BufferRef index, int branches,
+                                         absl::FunctionRef<absl::Status(int branch)> body) {
+  proto::Thunk thunk;
+  proto::Conditional& choice = *thunk.mutable_conditional();
+  choice.set_index(NameOf(index));
+  for (int i = 0; i < branches; ++i) choice.add_branches();
+  return state_->AddControl(thunk, [&](const Thunk& checked) {
+    RETURN_IF_ERROR(state_->CheckFlow(checked));
+    for (int i = 0; i < branches; ++i) {
+      RETURN_IF_ERROR(state_->Nest(choice.mutable_branches(i)->mutable_body(), absl::StrCat("branches[", i, "].body"),
+                                   [&] { return body(i); }));
+    }
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<proto::Program> ProgramBuilder::Build() && {
+  if (state_->list.depth != 0) return Invalid(state_->file.name, ": Build() was called inside ", state_->list.path);
+  for (const Buffer& buffer : state_->scope.buffers()) {
+    if (buffer.role == Role::kOutput && buffer.shape.bytes() > 0 && !state_->written.contains(buffer.slot)) {
+      return Invalid(state_->file.name, ": no thunk writes output \"", buffer.name, "\"");
+    }
+  }
+  return std::move(state_->program);
+}
+
+}  // namespace thunkrt

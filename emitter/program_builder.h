@@ -1,0 +1,78 @@
+// The typed way for a compiler to write a program. docs/builder.md is the guide.
+//
+// Each call is checked as it is made, by the checks that loading runs, so an error comes from the call that caused it.
+// A call that fails adds no thunk, and the builder can go on. It needs no device. One thread at a time may use it.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "emitter/thunk_specs.h"
+
+namespace thunkrt {
+namespace proto {
+class Buffer;
+class Program;
+class Thunk;
+}  // namespace proto
+
+class ProgramBuilder {
+ public:
+  // Adds the thunks of a nested scope, by calling this same builder.
+  using Body = absl::FunctionRef<absl::Status()>;
+
+  explicit ProgramBuilder(std::string_view name = "program");
+  ProgramBuilder(ProgramBuilder&&) noexcept;
+  ProgramBuilder& operator=(ProgramBuilder&&) noexcept;
+  ~ProgramBuilder();
+
+  // What the caller of the program binds, in the order of these calls.
+  absl::StatusOr<BufferRef> Input(std::string_view name, const Shape& shape);
+  absl::StatusOr<BufferRef> Output(std::string_view name, const Shape& shape);
+  absl::StatusOr<BufferRef> InOut(std::string_view name, const Shape& shape);
+  // These get a number after their name if it is taken.
+  absl::StatusOr<BufferRef> Temporary(std::string_view name, const Shape& shape);
+  absl::StatusOr<BufferRef> PinnedTemporary(std::string_view name, const Shape& shape);
+  absl::StatusOr<BufferRef> Constant(std::string_view name, const HostArray& value);
+  absl::StatusOr<BufferRef> View(std::string_view name, const Shape& shape, BufferRef of, int64_t byte_offset = 0);
+
+  absl::Status AddModule(const ModuleSpec& module);
+  // For writing kernels as they are needed: adds to a module's source, and any of `more.headers` that it lacks.
+  absl::Status ExtendModule(const ModuleSpec& more);
+
+  // The name and origin of the thunks added from now on, for errors and reports. A nested scope's label ends with it.
+  void Label(std::string_view name, std::string_view origin = {});
+
+  absl::Status Kernel(const KernelSpec& kernel);
+  absl::Status Gemm(const GemmSpec& gemm);
+  absl::Status Fft(const FftSpec& fft);
+  absl::Status Convolution(const ConvolutionSpec& convolution);
+  absl::Status Copy(BufferRef from, BufferRef to);
+  // `value` is one element: "0", "-1.5", "true", "nan".
+  absl::Status Fill(BufferRef buffer, std::string_view value);
+  absl::Status Infeed(std::string_view queue, BufferRef buffer, BufferRef received = {});
+  absl::Status Outfeed(std::string_view queue, BufferRef buffer);
+  absl::Status CustomCall(const CustomCallSpec& call);
+
+  absl::Status Sequential(Body body);
+  absl::Status For(int64_t count, Body body);
+  // The body may read `index`, a new s32[] (s64[] if the count needs it) that holds the trip number.
+  absl::Status For(int64_t count, absl::FunctionRef<absl::Status(BufferRef index)> body);
+  absl::Status While(Body condition, BufferRef predicate, Body body);
+  absl::Status If(BufferRef predicate, Body if_true, Body if_false);
+  absl::Status Conditional(BufferRef index, int branches, absl::FunctionRef<absl::Status(int branch)> body);
+
+  // Refuses a program that leaves an output unwritten. On success the builder is spent.
+  absl::StatusOr<proto::Program> Build() &&;
+
+ private:
+  struct State;
+  absl::StatusOr<BufferRef> Declare(proto::Buffer buffer, const Shape& shape);
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace thunkrt

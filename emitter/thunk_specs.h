@@ -1,0 +1,142 @@
+// What ProgramBuilder's calls take. Each struct mirrors a message of format/program.proto, which gives the meaning of
+// its fields, with handles in place of names.
+#pragma once
+
+#include <complex>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "format/host_array.h"
+#include "launch/launch_dimensions.h"
+
+namespace thunkrt {
+
+struct Buffer;
+
+// A buffer of one ProgramBuilder, valid as long as that builder. The default one stands for "no buffer".
+class BufferRef {
+ public:
+  BufferRef() = default;
+
+  explicit operator bool() const { return buffer_ != nullptr; }
+  // These need a buffer.
+  const std::string& name() const;
+  const Shape& shape() const;
+
+  bool operator==(const BufferRef&) const = default;
+  template <typename Hash>
+  friend Hash AbslHashValue(Hash hash, const BufferRef& ref) {
+    return Hash::combine(std::move(hash), ref.buffer_);
+  }
+
+ private:
+  friend class ProgramBuilder;
+  explicit BufferRef(const Buffer* buffer) : buffer_(buffer) {}
+  const Buffer* buffer_ = nullptr;
+};
+
+struct ModuleSpec {
+  std::string name;
+  std::string source;
+  // The name and text of each file that the source may include.
+  std::vector<std::pair<std::string, std::string>> headers;
+  std::vector<std::string> defines;
+  std::string ptx;
+  std::vector<std::string> cubins;
+};
+
+struct BufferArg {
+  enum class Access : uint8_t { kRead, kWrite, kReadWrite };
+
+  BufferRef buffer;
+  Access access = Access::kRead;
+  // In bytes; 0 is the element size.
+  int64_t alignment = 0;
+  bool early = false;
+};
+inline BufferArg Read(BufferRef buffer, int64_t alignment = 0) { return {buffer, BufferArg::Access::kRead, alignment}; }
+// Promises to overwrite the whole buffer.
+inline BufferArg Write(BufferRef buffer, int64_t alignment = 0) {
+  return {buffer, BufferArg::Access::kWrite, alignment};
+}
+inline BufferArg ReadWrite(BufferRef buffer, int64_t alignment = 0) {
+  return {buffer, BufferArg::Access::kReadWrite, alignment};
+}
+
+struct StopFlagArg {};
+struct GridBarrierArg {};
+// A HostArray is a scalar of any element type.
+using KernelArg = std::variant<BufferArg, int32_t, int64_t, uint32_t, uint64_t, float, double, HostArray, StopFlagArg,
+                               GridBarrierArg>;
+
+struct KernelSpec {
+  std::string module;
+  std::string name;
+  LaunchRequest launch;
+  std::vector<KernelArg> args;
+  bool waits = false;
+};
+
+// In the order of proto::Activation.
+enum class Epilogue : uint8_t { kNone, kRelu, kGelu };
+
+struct GemmSpec {
+  struct Sizes {
+    int64_t m = 0;
+    int64_t n = 0;
+    int64_t k = 0;
+    int64_t batch = 1;
+  };
+  struct Strides {
+    std::optional<int64_t> row;
+    std::optional<int64_t> batch;
+  };
+
+  BufferRef lhs, rhs, out;
+  // Optional.
+  BufferRef c, bias;
+  bool transpose_lhs = false;
+  bool transpose_rhs = false;
+  std::complex<double> alpha = 1;
+  std::complex<double> beta = 0;
+  Epilogue activation = Epilogue::kNone;
+  bool allow_tf32 = false;
+  std::optional<Sizes> sizes;
+  Strides lhs_strides, rhs_strides, out_strides, c_strides;
+};
+
+struct FftSpec {
+  enum class Kind : uint8_t { kForward, kInverse, kReal, kInverseReal };
+
+  BufferRef operand, out;
+  Kind kind = Kind::kForward;
+  int rank = 1;
+};
+
+struct ConvolutionSpec {
+  enum class Kind : uint8_t { kForward, kBackwardData, kBackwardFilter };
+
+  Kind kind = Kind::kForward;
+  BufferRef input, filter, output;
+  // Optional.
+  BufferRef bias;
+  Epilogue activation = Epilogue::kNone;
+  std::vector<int64_t> strides, dilation, padding_low, padding_high;
+  int64_t groups = 1;
+  bool channels_last = false;
+  bool allow_tf32 = false;
+};
+
+struct CustomCallSpec {
+  std::string target;
+  std::vector<BufferArg> args;
+  std::vector<std::pair<std::string, std::string>> attributes;
+  int64_t scratch_bytes = 0;
+  bool has_effects = false;
+};
+
+}  // namespace thunkrt

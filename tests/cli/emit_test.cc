@@ -1,0 +1,41 @@
+#include "base/file.h"
+#include "tests/cli/process.h"
+#include "tests/support/status.h"
+
+namespace thunkrt::testing {
+namespace {
+
+constexpr std::string_view kSquare =
+    "HloModule m\nENTRY e {\n x = f32[2] parameter(0)\n ROOT y = f32[2] multiply(x, x)\n}";
+
+class EmitTest : public ::testing::Test {
+ protected:
+  std::string Write(const std::string& name, std::string_view text) const {
+    Must(WriteFile(folder_.path() / name, {text}));
+    return folder_.path() / name;
+  }
+  Finished Thunkrt(std::vector<std::string> words) const { return Process(std::move(words), folder_.path()).Wait(); }
+
+  const TemporaryDirectory folder_ = Must(TemporaryDirectory::Create());
+  const std::string saved_ = folder_.path() / "saved.txtpb";
+};
+
+TEST_F(EmitTest, HloRunsDirectlyAndOnceSaved) {
+  const std::string module = Write("square é.hlo", kSquare);
+  ASSERT_TRUE(Ends(Thunkrt({"emit", module, "-o", saved_}), 0));
+  for (const std::string& program : {module, saved_}) {
+    EXPECT_TRUE(Ends(Thunkrt({"run", program, "--cache-dir", "", "--input", "[3,4]", "--expect", "out0=[9,16]"}), 0));
+  }
+  EXPECT_TRUE(Ends(Thunkrt({"run", saved_, "--allow-tf32"}), 2, {"is for HLO"}));
+}
+
+TEST_F(EmitTest, RefusedTextWritesNothing) {
+  const std::string mlir = Write("model.mlir", "module @m { func.func @main() {} }");
+  EXPECT_TRUE(Ends(Thunkrt({"emit", mlir, "-o", saved_}), 2, {"model.mlir:1", "StableHLO"}));
+  EXPECT_TRUE(Ends(Thunkrt({"inspect", mlir}), 2, {"StableHLO"}));
+  EXPECT_TRUE(Ends(Thunkrt({"emit", Write("m.hlo", kSquare), "-o", saved_, "--target", "tpu"}), 2, {"no target"}));
+  EXPECT_FALSE(std::filesystem::exists(saved_));
+}
+
+}  // namespace
+}  // namespace thunkrt::testing

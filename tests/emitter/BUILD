@@ -1,0 +1,20 @@
+load("@cuda//:defs.bzl", "HAS_CUDA")
+
+cc_test(
+    name = "emitter_test",
+    srcs = glob(
+        [
+            "*.cc",
+            "*.h",
+        ],
+        exclude = [] if HAS_CUDA else ["nvrtc_test.cc"],
+    ),
+    visibility = ["//:__pkg__"],
+    deps = [
+        "//emitter:program_builder",
+        "//emitter/hlo",
+        "//emitter/hlo/graph",
+        "//format:compare",
+        "//tests/support:harness",
+    ] + (["//device/cuda:nvrtc"] if HAS_CUDA else []),
+)

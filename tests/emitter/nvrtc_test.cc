@@ -1,0 +1,65 @@
+// Generated kernels compile for a GPU, which takes none.
+#include "device/cuda/nvrtc.h"
+
+#include "absl/strings/str_replace.h"
+#include "tests/emitter/large_module.h"
+
+namespace thunkrt::testing {
+namespace {
+
+void ExpectCompiles(const std::string& text) {
+  const ProgramPtr program = Must(Emit(text));
+  ASSERT_FALSE(program->scope().modules().empty());
+  for (const Module& module : program->scope().modules()) {
+    EXPECT_EQ(Must(cuda::Compile(module.code, "sm_90", DiskCache(""))).symbols.size(), module.code.kernels.size());
+  }
+}
+
+// Applies each of the operations in turn to an array of `type`, and then `last`, in which $ is the type.
+std::string Chain(std::string_view type, std::vector<std::string_view> unary, std::vector<std::string_view> binary,
+                  std::string_view last) {
+  std::string text = "v0 = $[4,4] parameter(0) at = s32[4,64] parameter(1)";
+  int n = 0;
+  for (const std::string_view opcode : unary)
+    absl::StrAppend(&text, " v", n + 1, " = $[4,4] ", opcode, "(v", n, ")"), ++n;
+  for (const std::string_view opcode : binary)
+    absl::StrAppend(&text, " v", n + 1, " = $[4,4] ", opcode, "(v", n, ", v0)"), ++n;
+  absl::StrAppend(&text, " x = $[4,4] copy(v", n, ") ", last, R"( u = $[4,64,4] broadcast(y), dimensions={0,2}
+      s = $[4,4] scatter(y, at, u), update_window_dims={2}, inserted_window_dims={0}, scatter_dims_to_operand_dims={0},
+          index_vector_dim=2, to_apply=times)");
+  const std::string times = "times { a = $[] parameter(0) b = $[] parameter(1) c = $[] multiply(a, b) }";
+  return absl::StrReplaceAll(Hlo(text, times), {{"$", type}});
+}
+
+TEST(NvrtcTest, ParallelKernels) { ExpectCompiles(LargeModule()); }
+
+TEST(NvrtcTest, Integers) {
+  for (const std::string_view type : {"s8", "u16", "s32", "u64"}) {
+    ExpectCompiles(Chain(type, {"abs", "negate", "sign", "not", "popcnt", "count-leading-zeros"},
+                         {"add", "subtract", "divide", "remainder", "power", "maximum", "minimum", "and", "or", "xor",
+                          "mulhi", "shift-left", "shift-right-logical", "shift-right-arithmetic"},
+                         R"(k = u64[2] parameter(2) a = (u64[2], $[4,4]) rng-bit-generator(k), algorithm=rng_three_fry
+                            b = (u64[2], $[4,4]) rng-bit-generator(k), algorithm=rng_philox
+                            c = $[4,4] get-tuple-element(a), index=1 d = $[4,4] get-tuple-element(b), index=1
+                            y = $[4,4] clamp(c, x, d))"));
+  }
+}
+
+TEST(NvrtcTest, FloatsAndComplexNumbers) {
+  for (const std::string_view type : {"f16", "bf16", "f32", "f64", "c64", "c128"}) {
+    std::vector<std::string_view> unary = {
+        "negate", "sign",         "sqrt",     "rsqrt", "exponential", "exponential-minus-one",
+        "log",    "log-plus-one", "logistic", "sine",  "cosine",      "tan",
+        "sinh",   "cosh",         "tanh",     "asin",  "acos",        "asinh",
+        "acosh",  "atanh"};
+    std::vector<std::string_view> binary = {"add", "subtract", "divide", "power", "atan2", "maximum", "minimum"};
+    if (!type.starts_with('c')) {
+      unary.insert(unary.end(), {"abs", "cbrt", "ceil", "floor", "erf", "round-nearest-afz", "round-nearest-even"});
+      binary.push_back("remainder");
+    }
+    ExpectCompiles(Chain(type, unary, binary, "l = $[4,4] cholesky(x) y = $[4,4] triangular-solve(l, x)"));
+  }
+}
+
+}  // namespace
+}  // namespace thunkrt::testing
