@@ -1,4 +1,5 @@
 // XLA's semantics where they are easy to get wrong. tests/conformance covers the operations in breadth.
+#include "absl/strings/str_join.h"
 #include "tests/emitter/emitted.h"
 
 namespace thunkrt::testing {
@@ -52,12 +53,38 @@ TEST_P(OperationTest, SeveralArraysAtOnce) {
       {"[2,5,2,1]"}, {"[1,2,2,5]", "[3,0,2,1]", "5", "1", "[2,5,5,5]", "[0,1,1,1]", "[5,5,2,2]", "[1,1,2,2]"});
 }
 
+TEST_P(OperationTest, ScanCarriesOnFromItsInitialValue) {
+  Check(Hlo(R"(x = s32[2,3] parameter(0) c = s32[2] parameter(1)
+      s = (s32[2,3], s32[2]) scan(x, c), dimensions={1}, num_carries=1, is_reverse=true, to_apply=step)",
+            R"(
+      step { a = s32[2] parameter(0) b = s32[2] parameter(1) c = s32[2] add(a, b) t = (s32[2], s32[2]) tuple(c, c) })"),
+        {"[[1,2,3],[4,5,6]]", "[10,0]"}, {"[[16,15,13],[15,11,6]]", "[16,15]"});
+}
+
+TEST_P(OperationTest, AFoldedReluPassesNanOn) {
+  Check(Hlo(R"(x = f32[2,2] parameter(0) w = f32[2,2] parameter(1) z = f32[2,2] constant(0)
+      d = f32[2,2] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={0} y = f32[2,2] maximum(d, z))"),
+        {"[[nan,1],[-2,3]]", "[[1,0],[0,1]]"}, {"[[nan,nan],[0,3]]"});
+}
+
 TEST_P(OperationTest, EmptyArrays) {
   Check(Hlo(R"(x = f32[0,5] parameter(0) seven = f32[] constant(7) n = f32[0,5] negate(x)
       r = f32[5] reduce(x, seven), dimensions={0}, to_apply=add p = f32[1,5] pad(x, seven), padding=1_0x0_0
       d = f32[5,5] dot(x, x), lhs_contracting_dims={0}, rhs_contracting_dims={0} c = f32[1,5] concatenate(n, p), dimensions={0}
       t = (f32[0,5], f32[5], f32[5,5], f32[1,5]) tuple(n, r, d, c))"),
         {"0"}, {"0", "7", "0", "7"});
+}
+
+TEST_P(OperationTest, ConcatenatesMoreArraysThanAKernelHasArguments) {
+  std::string text, parts;
+  std::vector<std::string> inputs;
+  for (int i = 0; i < 600; ++i) {
+    absl::StrAppend(&text, "p", i, " = s32[1] parameter(", i, ") ");
+    absl::StrAppend(&parts, i == 0 ? "p" : ", p", i);
+    inputs.push_back(absl::StrCat(i));
+  }
+  Check(Hlo(absl::StrCat(text, "y = s32[600] concatenate(", parts, "), dimensions={0}")), inputs,
+        {absl::StrCat("[", absl::StrJoin(inputs, ","), "]")});
 }
 
 TEST_P(OperationTest, MapBarrierAndFactor) {

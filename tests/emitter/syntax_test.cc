@@ -1,6 +1,6 @@
 // What the emitter reads, and what it says about text that it does not.
 #include "absl/strings/str_replace.h"
-#include "tests/emitter/emitted.h"
+#include "tests/emitter/large_module.h"
 
 namespace thunkrt::testing {
 namespace {
@@ -76,6 +76,21 @@ TEST(SyntaxTest, RefusesAModuleThatInliningWouldBlowUp) {
   }
   EXPECT_TRUE(Fails(Emit(Hlo("x = f32[] parameter(0) y = f32[] call(x), to_apply=f40", calls)), {"past the limit"}));
   EXPECT_TRUE(Fails(Emit(Hlo("x = " + std::string(100000, '('))), {"past the limit"}));
+}
+
+TEST(SyntaxTest, AChangedNumberOrMissingAttributeIsAProgramOrAnErrorWithItsLine) {
+  const std::string text = LargeModule();
+  const auto check = [&](size_t at, size_t end, std::string_view with) {
+    const auto result = Emit(std::string(text).replace(at, end - at, with));
+    EXPECT_TRUE(result.ok() || result.status().message().starts_with("m.hlo:")) << result.status();
+  };
+  for (size_t at = 1; at < text.size(); ++at) {
+    const size_t after_word = text.find_first_not_of("abcdefghijklmnopqrstuvwxyz_", at);
+    if (text[at - 1] == ' ' && after_word != std::string::npos && text[after_word] == '=') check(at, at, "unknown_");
+    if (!std::isdigit(text[at]) || std::isalnum(text[at - 1])) continue;
+    for (const char* number : {"0", "-1", "17592186044416"})
+      check(at, text.find_first_not_of("0123456789", at), number);
+  }
 }
 
 TEST(SyntaxTest, ACutOffFileIsNeverAProgram) {

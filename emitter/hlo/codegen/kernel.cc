@@ -45,15 +45,15 @@ std::string Identifier(std::string_view name) {
 
 GeneratedKernel Generate(const KernelRequest& request) {
   Writer writer(request);
-  const Node& first = *writer.group().members[0];
+  const Node& last = *writer.group().members.back();
   writer.Line("thunkrt::WaitForInputs();");
   if (writer.group().kind == Group::Kind::kLoop) {
     WriteLoop(writer);
   } else {
-    (first.op == Op::kScan     ? WriteScan
-     : first.op == Op::kSort   ? WriteSort
-     : first.op == Op::kUpdate ? WriteScatter
-                               : WriteSerial)(writer, first);
+    (last.op == Op::kScan     ? WriteScan
+     : last.op == Op::kSort   ? WriteSort
+     : last.op == Op::kUpdate ? WriteScatter
+                              : WriteSerial)(writer, last);
   }
   GeneratedKernel kernel = writer.Finish();
   kernel.stem = StemOf(writer.group());

@@ -66,7 +66,9 @@ const HostArray* SplatOf(const Node* node) {
 
 std::string_view MonoidOf(const Graph& combiner) {
   const Node& result = *combiner.results[0];
-  if (combiner.results.size() != 1 || !std::ranges::is_permutation(result.operands, combiner.parameters)) return "";
+  if (std::ranges::count(combiner.results, &result) != combiner.results.size() ||
+      !std::ranges::is_permutation(result.operands, combiner.parameters))
+    return "";
   for (const std::string_view function : {"Add", "Multiply", "And", "Or", "Xor", "Maximum", "Minimum"}) {
     if (result.Calls(function) && !(IsComplex(result.shape.type) && function.ends_with("mum"))) return function;
   }

@@ -89,6 +89,7 @@ constexpr Operation kOperations[] = {
     {"reshape", ImportReshape, 1},
     {"reverse", ImportReverse, 1},
     {"rng-bit-generator", ImportRngBitGenerator, 1, Form::kArrays},
+    {"scan", ImportScan, -2, Form::kArrays},
     {"scatter", ImportScatter, -3, Form::kArrays},
     {"select", ImportSelect, 3},
     {"select-and-scatter", ImportSelectAndScatter, 3},

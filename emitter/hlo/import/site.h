@@ -92,7 +92,7 @@ ImportFunction ImportBroadcast, ImportConcatenate, ImportIota, ImportPad, Import
 // indexing.cc
 ImportFunction ImportDynamicSlice, ImportDynamicUpdateSlice, ImportGather, ImportScatter;
 // reductions.cc, windows.cc, sort.cc
-ImportFunction ImportReduce, ImportReduceWindow, ImportSelectAndScatter, ImportSort, ImportTopK;
+ImportFunction ImportReduce, ImportReduceWindow, ImportScan, ImportSelectAndScatter, ImportSort, ImportTopK;
 // dot.cc, convolution.cc, fft.cc, linear_algebra.cc, random.cc
 ImportFunction ImportDot, ImportConvolution, ImportFft, ImportCholesky, ImportTriangularSolve, ImportRngBitGenerator;
 // control.cc, effects.cc

@@ -150,6 +150,35 @@ Imported ImportReduceWindow(Site& site) {
                 /*across_rows=*/true);
 }
 
+// Newer versions of JAX spell a cumulative sum or product this way for a GPU.
+Imported ImportScan(Site& site) {
+  GraphBuilder& graph = site.graph;
+  const Shape& shape = site.operands[0]->shape;
+  const Dims along = site.attributes.Dimensions("dimensions", shape.rank());
+  const std::vector<std::string_view> names = site.attributes.Names("to_apply");
+  REQUIRE(along.size() == 1 && names.size() == 1, "it needs one dimension and one computation");
+  const absl::Status unsupported =
+      absl::UnimplementedError("only a running sum, product, maximum or minimum of one array is supported");
+  const Dims kept = Others(shape.rank(), along);
+  const Shape slice{shape.type, Pick(shape.dims, kept)};
+  if (site.operands.size() != 2 || site.operands[1]->shape != slice || site.attributes.Integer("num_carries") != 1 ||
+      site.instruction.type.Flatten() != std::vector{shape, slice}) {
+    return unsupported;
+  }
+  ASSIGN_OR_RETURN(const GraphPtr body, site.importer.Separate(names[0], {slice, slice}, {slice, slice}));
+  if (shape.elements() == 0) return site.operands;
+  const std::string_view monoid = MonoidOf(*body);
+  if (monoid.empty()) return unsupported;
+
+  const bool backwards = site.attributes.Flag("is_reverse");
+  Node* identity = IdentityOf(graph, monoid, shape.type);
+  Node* all = Accumulate(site, {site.operands[0]}, {identity}, static_cast<int>(along[0]), backwards,
+                         MakeMonoid(monoid, shape.type))[0];
+  Node* initial = graph.Broadcast(site.operands[1], shape.dims, kept);
+  if (initial != graph.Broadcast(identity, shape.dims)) all = graph.Call(monoid, {initial, all});
+  return Nodes{all, graph.Reshape(graph.Slice(all, along[0], backwards ? 0 : shape.dims[along[0]] - 1, 1), slice.dims)};
+}
+
 Imported ImportSelectAndScatter(Site& site) {
   GraphBuilder& graph = site.graph;
   Node* x = site.operands[0];

@@ -149,7 +149,11 @@ class Fuser {
     const Group& group = plan_.groups[number];
     const int64_t cost = plan_[&node].cost;
     const int64_t domain = DomainOf(node);
-    if (group.kind != Group::Kind::kLoop || group.cost + cost > kMaxGroupCost) return false;
+    if (group.kind == Group::Kind::kCall || group.cost + cost > kMaxGroupCost) return false;
+    if (group.kind == Group::Kind::kKernel) {
+      return is_read_there && !node.is_step() && domain == group.elements && !plan_[&node].stored &&
+             !readers_[node.id].has_others;
+    }
     const Reduction* r = node.op == Op::kReduce ? &node.get<Reduction>()
                          : group.reduction      ? &*group.reduction
                                                 : nullptr;
@@ -208,7 +212,7 @@ class Fuser {
       ++loads_[number].reductions;
     }
     if (DomainOf(*node) < group.elements) loads_[number].repeated_cost += entry.cost;
-    const bool keeps_values = group.kind == Group::Kind::kLoop && node->op != Op::kUpdate;
+    const bool keeps_values = !node->is_step() || node->op == Op::kReduce;
     for (const Node* value : values) {
       const Readers& readers = readers_[value->id];
       plan_.entries[value->id].group = number;

@@ -16,7 +16,7 @@ struct Group {
     // A kernel over `elements`, perhaps as rows that are reduced. Any number of members share it; one with fewer
     // elements has one for each so many of them in turn.
     kLoop,
-    // One step with a kernel of its own, which computes its operands as it reads them.
+    // One step with a kernel of its own, which computes its operands, and any members before it, as it reads them.
     kKernel,
     // One step whose operands are all in memory.
     kCall,

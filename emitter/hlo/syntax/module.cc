@@ -22,7 +22,8 @@ std::string Type::ToString() const {
 
 std::string_view Find(const AttributeList& attributes, std::string_view name) {
   const auto found = std::ranges::find(attributes, name, &Attribute::name);
-  return found == attributes.end() ? std::string_view() : found->text;
+  // Not a null view, which splits into no pieces at all.
+  return found == attributes.end() ? "" : found->text;
 }
 
 std::string Module::Where(int line) const { return absl::StrCat(file_name, ":", line); }
