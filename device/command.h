@@ -111,6 +111,8 @@ struct Command {
   struct While {};
   // Runs one of the blocks; see ChooseBranch().
   struct Switch {};
+  // Runs block 0 unless the run is stopped. The operands are kStopOperand and kPollTimeOperand.
+  struct Guard {};
   // Runs block 0 `count` times, with the trip number in operand 0 if there is one. The runtime drives or unrolls it;
   // a device never sees it.
   struct Repeat {
@@ -122,7 +124,7 @@ struct Command {
     std::string reason;
   };
 
-  std::variant<Launch, Copy, Fill, Call, While, Switch, Repeat, HostStep> action;
+  std::variant<Launch, Copy, Fill, Call, While, Switch, Guard, Repeat, HostStep> action;
   // None is empty, but for the arguments of a Launch or Call.
   std::vector<Operand> operands;
   std::vector<Block> blocks;

@@ -36,12 +36,30 @@ struct ModuleCode {
   void AppendHeaders(std::vector<std::string_view>& cache_key) const;
 };
 
+// PTX and cubins give only the size.
 struct KernelParameter {
-  // The values are the codes that kernels/prelude.cuh gives. PTX and cubins do not say, which leaves kUnknown.
-  enum class Kind : char { kPointer = 'p', kInteger = 'i', kFloat = 'f', kUnknown = 'o' };
-
   int64_t bytes = 0;
-  Kind kind = Kind::kUnknown;
+  // These two are the codes of kernels/prelude.cuh.
+  enum class Form : char { kUnknown = '?', kValue = 'v', kPointer = 'p', kConstPointer = 'c' } form = Form::kUnknown;
+  // Of the value, or of what is pointed to. Integers are told apart only by size.
+  enum class Type : char {
+    kOther = '?',
+    kInt8 = '1',
+    kInt16 = '2',
+    kInt32 = '4',
+    kInt64 = '8',
+    kF16 = 'h',
+    kBF16 = 'b',
+    kF32 = 'f',
+    kF64 = 'd',
+    kC64 = 'F',
+    kC128 = 'D',
+  } type = Type::kOther;
+
+  // Parameter `index` of a kernel whose `codes` are all its forms, then all its types.
+  static KernelParameter FromCodes(int64_t bytes, std::string_view codes, size_t index) {
+    return {bytes, static_cast<Form>(codes[index]), static_cast<Type>(codes[codes.size() / 2 + index])};
+  }
 };
 
 // Immutable, and usable from any thread. It keeps its module loaded.

@@ -60,10 +60,12 @@ class Stream : public std::enable_shared_from_this<Stream> {
   virtual absl::Status Copy(const void* from, void* to, int64_t bytes) = 0;
   // Likewise, repeating `pattern` until `bytes` are written.
   absl::Status CopyRepeating(std::string_view pattern, void* to, int64_t bytes);
+  // Loads what running or recording these commands will need, since loading can wait for the whole device.
+  virtual absl::Status Prepare(absl::Span<const Command>, bool /*for_recording*/) { return absl::OkStatus(); }
   // A Launch, Copy, Fill or Call. Its kernel or operation outlives the work.
   virtual absl::Status Enqueue(const Command& command, Slots slots) = 0;
 
-  // Records Launch, Copy, Fill, Call, While and Switch commands, ordered only by their `after`. They outlive the
+  // Records Launch, Copy, Fill, Call, While, Switch and Guard commands, ordered only by their `after`. They outlive the
   // recording. Nothing runs. Without `dependent_launch` no kernel starts early.
   virtual absl::StatusOr<std::unique_ptr<Recording>> Record(absl::Span<const Command> commands, Slots slots,
                                                             bool dependent_launch) = 0;

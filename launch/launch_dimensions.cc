@@ -101,6 +101,9 @@ absl::Status LaunchRequest::Check() const {
   if (grid) RETURN_IF_ERROR(CheckAtLeast("grid", *grid, 0));
   if (block) RETURN_IF_ERROR(CheckAtLeast("block", *block, 1));
   RETURN_IF_ERROR(CheckAtLeast("cluster", cluster, 1));
+  if (elements && block && Volume(*block) != (*block)[0]) {
+    return Invalid("a launch from elements is one-dimensional, but block is ", Format(*block));
+  }
   if (shared_bytes < 0) return Invalid("shared_bytes is negative: ", shared_bytes);
   if (elements && *elements < 0) return Invalid("elements is negative: ", *elements);
   if (elements_per_thread < 1)

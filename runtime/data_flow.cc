@@ -1,5 +1,8 @@
 #include "runtime/data_flow.h"
 
+#include <algorithm>
+#include <map>
+#include <utility>
 #include <vector>
 
 #include "base/status.h"
@@ -7,19 +10,43 @@
 namespace thunkrt {
 namespace {
 
+class ByteSet {
+ public:
+  void Add(const Operand& range) {
+    if (range.bytes == 0) return;
+    int64_t begin = range.offset;
+    int64_t end = begin + range.bytes;
+    for (auto run = begins_.lower_bound(begin); run != begins_.end() && run->second <= end; run = begins_.erase(run)) {
+      begin = std::min(begin, run->second);
+      end = std::max(end, run->first);
+    }
+    begins_[end] = begin;
+  }
+
+  bool Meets(const Operand& range) const {
+    const auto run = begins_.upper_bound(range.offset);
+    return run != begins_.end() && run->second < range.offset + range.bytes;
+  }
+
+ private:
+  // Where each run of bytes begins, by where it ends.
+  std::map<int64_t, int64_t> begins_;
+};
+
 struct SlotFacts {
   // Any thunk of the program that writes it.
   const Thunk* writer = nullptr;
   bool is_index = false;
   bool inside_its_loop = false;
-  // Some thunk may have written part of it by now.
-  bool may_be_written = false;
+  // What thunks may have written by now: on the first trip of the loops round here, and on later ones.
+  ByteSet written;
+  ByteSet carried;
 };
 
 class FlowChecker {
  public:
   FlowChecker(const Scope& scope, const ThunkList& thunks) : slots_(scope.slot_count()) {
-    ForEachWrite(thunks, [](SlotFacts& facts, const Thunk& thunk) {
+    ForEachWrite(thunks, [](SlotFacts& facts, const Thunk& thunk, const Operand&) {
       facts.writer = &thunk;
       facts.is_index |= thunk.kind() == "for";
     });
@@ -33,10 +60,10 @@ class FlowChecker {
   }
 
  private:
-  void ForEachWrite(const ThunkList& thunks, absl::FunctionRef<void(SlotFacts&, const Thunk&)> visit) {
+  void ForEachWrite(const ThunkList& thunks, absl::FunctionRef<void(SlotFacts&, const Thunk&, const Operand&)> visit) {
     const auto visit_thunk = [&](const Thunk& thunk) {
       for (const Use& use : thunk.uses()) {
-        if (use.operand.writes()) visit(slots_[use.operand.slot], thunk);
+        if (use.operand.writes()) visit(slots_[use.operand.slot], thunk, use.operand);
       }
       return absl::OkStatus();
     };
@@ -47,37 +74,54 @@ class FlowChecker {
     const bool is_while = thunk.kind() == "while";
     const bool is_for = thunk.kind() == "for";
     if (is_while) RETURN_IF_ERROR(Check(thunk.children()[0].thunks));
-    for (const Use& use : thunk.uses()) RETURN_IF_ERROR(At(thunk.where(), CheckUse(use, is_for)));
-    for (const Use& use : thunk.uses()) slots_[use.operand.slot].may_be_written |= use.operand.writes();
-    if (!is_while && !is_for) {
-      for (const Thunk::Children& children : thunk.children()) RETURN_IF_ERROR(Check(children.thunks));
-      return absl::OkStatus();
+    for (const Use& use : thunk.uses()) RETURN_IF_ERROR(At(thunk.where(), CheckUse(use, thunk)));
+    for (const Use& use : thunk.uses()) {
+      if (use.operand.writes()) slots_[use.operand.slot].written.Add(use.operand);
     }
-    // A trip may read what only earlier trips write, if it knows to skip that on the first.
-    const ThunkList& body = thunk.children().back().thunks;
-    ForEachWrite(body, [](SlotFacts& facts, const Thunk&) { facts.may_be_written = true; });
-    bool* inside = is_for && !thunk.uses().empty() ? &slots_[thunk.uses()[0].operand.slot].inside_its_loop : nullptr;
-    if (inside) *inside = true;
-    RETURN_IF_ERROR(Check(body));
-    if (inside) *inside = false;
+    const Position outside = position_;
+    position_.may_be_skipped |= position_.in_loop && (is_while || thunk.kind() == "conditional");
+    if (is_while || is_for) {
+      position_.in_loop = true;
+      RETURN_IF_ERROR(
+          CheckBody(thunk.children().back().thunks, is_for && !thunk.uses().empty() ? &thunk.uses()[0] : nullptr));
+    } else {
+      for (const Thunk::Children& children : thunk.children()) RETURN_IF_ERROR(Check(children.thunks));
+    }
+    position_ = outside;
     return absl::OkStatus();
   }
 
-  absl::Status CheckUse(const Use& use, bool as_index) const {
+  absl::Status CheckBody(const ThunkList& body, const Use* index) {
+    ForEachWrite(body, [](SlotFacts& facts, const Thunk&, const Operand& range) { facts.carried.Add(range); });
+    if (index) slots_[index->operand.slot].inside_its_loop = true;
+    RETURN_IF_ERROR(Check(body));
+    if (index) slots_[index->operand.slot].inside_its_loop = false;
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckUse(const Use& use, const Thunk& thunk) const {
     const SlotFacts& facts = slots_[use.operand.slot];
-    if (as_index)
+    if (thunk.kind() == "for")
       return facts.inside_its_loop ? Invalid(use, " is already the index of a For around this one") : absl::OkStatus();
     if (facts.is_index && use.operand.writes()) return Invalid(use, " is the index of a For, which no thunk may write");
     if (facts.is_index && !facts.inside_its_loop)
       return Invalid(use, " is the index of a For, and has no value outside its body");
     if (use.early && facts.writer) return Invalid(use, " is marked early but is written by ", facts.writer->where());
     const bool starts_unset = use.buffer->role == Role::kTemporary || use.buffer->role == Role::kOutput;
-    if (starts_unset && !use.operand.writes() && use.operand.bytes > 0 && !facts.may_be_written) {
+    // A thunk may read what only earlier trips write if it, or a branch round it, can skip that on the first.
+    const bool may_skip = position_.may_be_skipped || thunk.kind() == "kernel" || thunk.kind() == "custom_call";
+    const bool has_value = facts.written.Meets(use.operand) || (may_skip && facts.carried.Meets(use.operand));
+    if (starts_unset && (!use.operand.writes() || use.accumulates) && use.operand.bytes > 0 && !has_value) {
       return Invalid(use, " is read before any thunk writes it; fill it first, or give it role INPUT or IN_OUT");
     }
     return absl::OkStatus();
   }
 
+  struct Position {
+    bool in_loop = false;
+    // On the first trip of a loop round here.
+    bool may_be_skipped = false;
+  } position_;
   std::vector<SlotFacts> slots_;
 };
 

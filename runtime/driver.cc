@@ -19,8 +19,9 @@ constexpr std::chrono::milliseconds kQuickBatch(50);
 
 absl::Status RunDriver::Drive(std::vector<Step>& steps) {
   for (Step& step : steps) {
-    RETURN_IF_ERROR(CheckStop());
+    RETURN_IF_ERROR(may_have_stopped_ ? RoundTrip() : CheckStop());
     RETURN_IF_ERROR(step.recorded ? Launch(step) : DriveOne(step.commands[0], step.blocks));
+    may_have_stopped_ |= step.may_stop_on_device;
   }
   return absl::OkStatus();
 }
@@ -65,10 +66,7 @@ absl::Status RunDriver::Repeat(const Command& loop, std::vector<Step>& body) {
       batch = now - std::exchange(batch_start, now) < kQuickBatch ? std::min(2 * batch, kMaxBatch) : CeilDiv(batch, 2);
       batch_end += batch;
     }
-    if (!loop.operands.empty()) {
-      const Operand& index = loop.operands[0];
-      RETURN_IF_ERROR(stream().Enqueue(MakeFill(index, BytesOf(trip).substr(0, index.bytes)), slots_.addresses()));
-    }
+    if (!loop.operands.empty()) RETURN_IF_ERROR(stream().Enqueue(MakeIndexFill(loop, trip), slots_.addresses()));
     RETURN_IF_ERROR(Drive(body));
   }
   return absl::OkStatus();
@@ -82,6 +80,7 @@ absl::StatusOr<int> RunDriver::ReadChoice(const Command& command, int branches) 
 }
 
 absl::Status RunDriver::RoundTrip() {
+  may_have_stopped_ = false;
   ++counters_.host_round_trips;
   RETURN_IF_ERROR(stream().Wait());
   return CheckStop();

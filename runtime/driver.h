@@ -37,6 +37,7 @@ class RunDriver final : private HostSide {
   SlotTable& slots_;
   StopSignal& stop_;
   Counters& counters_;
+  bool may_have_stopped_ = false;
 };
 
 }  // namespace thunkrt

@@ -11,7 +11,7 @@ absl::StatusOr<std::shared_ptr<const Executable>> Executable::Load(std::shared_p
                                                                    std::shared_ptr<Device> device,
                                                                    const Progress& progress) {
   if (!program || !device) return Invalid("an executable needs a program and a device");
-  const std::shared_ptr<Executable> executable(new Executable);
+  std::shared_ptr<Executable> executable(new Executable);
   executable->program_ = std::move(program);
   executable->device_ = std::move(device);
   RETURN_IF_ERROR(executable->LoadKernels(progress));

@@ -29,7 +29,7 @@ absl::Status AddFeed(const Thunk& thunk, std::vector<Feed>& feeds) {
 
 absl::StatusOr<std::shared_ptr<const Program>> Program::Create(const ProgramFile& file) {
   const proto::Program& message = *file.program;
-  const std::shared_ptr<Program> program(new Program);
+  std::shared_ptr<Program> program(new Program);
   program->name_ = message.name();
   const auto where_buffer = [&](int index) {
     return absl::StrCat(file.Where(&message.buffers(index)), ": buffer \"", message.buffers(index).name(), "\"");

@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "base/status.h"
 #include "runtime/dependencies.h"
+#include "runtime/guard.h"
 #include "runtime/unroll.h"
 
 namespace thunkrt {
@@ -68,10 +69,20 @@ class Scheduler {
       }
       step.commands.push_back(std::move(command));
     }
-    for (Step& step : steps) {
-      if (step.recorded) Order(absl::MakeSpan(step.commands), slots_.places(), options_.overlap);
-    }
+    for (Step& step : steps) RETURN_IF_ERROR(Finish(step));
     return steps;
+  }
+
+  absl::Status Finish(Step& step) {
+    if (step.recorded) {
+      Order(absl::MakeSpan(step.commands), slots_.places(), options_.overlap);
+      if (AddGuards(step.commands)) Order(absl::MakeSpan(step.commands), slots_.places(), options_.overlap);
+    }
+    step.may_stop_on_device = step.blocks.empty() && std::ranges::any_of(step.commands, IsStoppable);
+    if (const Command& loop = step.commands[0]; loop.get<Command::Repeat>() && !loop.operands.empty()) {
+      return options_.stream->Prepare({MakeIndexFill(loop, 0)}, /*for_recording=*/false);
+    }
+    return options_.stream->Prepare(step.commands, step.recorded);
   }
 
   const ExecutorOptions& options_;
@@ -81,6 +92,10 @@ class Scheduler {
 };
 
 }  // namespace
+
+Command MakeIndexFill(const Command& loop, int64_t trip) {
+  return MakeFill(loop.operands[0], BytesOf(trip).substr(0, loop.operands[0].bytes));
+}
 
 absl::StatusOr<Schedule> MakeSchedule(Block commands, const ExecutorOptions& options, SlotTable& slots) {
   return Scheduler(options, slots).Make(std::move(commands));

@@ -17,6 +17,8 @@ struct Step {
   // Recorded commands, or one that the host drives. The blocks of that one have moved into `blocks`.
   Block commands;
   bool recorded = false;
+  // Then the host learns whether it did before it enqueues anything more.
+  bool may_stop_on_device = false;
   // Made by the first run that gets here.
   std::unique_ptr<Recording> recording;
   std::vector<std::vector<Step>> blocks;
@@ -27,6 +29,9 @@ struct Schedule {
   // In graph mode: each thunk that cannot be recorded, and why. The loops and branches round it cannot be either.
   std::vector<std::string> host_driven;
 };
+
+// Gives the index of a Repeat that the host drives its value.
+Command MakeIndexFill(const Command& loop, int64_t trip);
 
 // Also allocates the control memory of `slots`.
 absl::StatusOr<Schedule> MakeSchedule(Block commands, const ExecutorOptions& options, SlotTable& slots);

@@ -54,11 +54,12 @@ BodyFacts Survey(const Block& body, int32_t index_slot) {
   return facts;
 }
 
-// Each group and each trip left over costs one trip of a conditional node; this is the size with the fewest.
+// The size that costs the fewest trips of conditional nodes: one for each group, and two for each trip left over.
 int64_t ChooseGroup(int64_t trips, int64_t largest) {
+  const auto cost = [&](int64_t size) { return trips / size + 2 * (trips % size); };
   int64_t best = 1;
   for (int64_t size = 2; size <= std::min(largest, trips); ++size) {
-    if (trips / size + trips % size < trips / best + trips % best) best = size;
+    if (cost(size) < cost(best)) best = size;
   }
   return best;
 }
@@ -106,7 +107,7 @@ absl::StatusOr<int64_t> Unroller::ExpandLoop(const Command& loop, int64_t inner_
   const bool straight = count == 1 || (count <= kMaxStraightTrips / inner_trips &&
                                        count * facts.commands <= std::min(spare, kMaxStraightCommands));
   const int64_t group = straight ? count : ChooseGroup(count - 1, std::min(spare, kGroupCommands) / facts.commands);
-  if (group > 1) spare_commands_ -= (group + 1) * facts.commands;
+  if (group > 1) spare_commands_ -= group * facts.commands;
 
   const Operand state = TakeState(kPaceBytes);
   const Operand indices = TakeState(group * facts.index_stride);
@@ -129,12 +130,8 @@ absl::StatusOr<int64_t> Unroller::ExpandLoop(const Command& loop, int64_t inner_
     if (!straight) pace.operands.insert(pace.operands.end(), facts.written.begin(), facts.written.end());
     return absl::OkStatus();
   };
-  const auto add_loop = [&](int64_t predicate_offset, int64_t trips) -> absl::Status {
-    Block trips_and_pace;
-    add_trips(trips, trips_and_pace);
-    RETURN_IF_ERROR(add_pace(trips, trips_and_pace));
-    out.emplace_back(MakeWhile(state.Slice(predicate_offset, 1), std::move(trips_and_pace))).origin = loop.origin;
-    return absl::OkStatus();
+  const auto add_loop = [&](int64_t predicate_offset, Block trips, Block& to) {
+    to.emplace_back(MakeWhile(state.Slice(predicate_offset, 1), std::move(trips))).origin = loop.origin;
   };
 
   if (!straight || facts.index_stride > 0) RETURN_IF_ERROR(add_pace(0, out));
@@ -142,12 +139,16 @@ absl::StatusOr<int64_t> Unroller::ExpandLoop(const Command& loop, int64_t inner_
     add_trips(count, out);
     return count * inner_trips;
   }
+  Block outer;
+  add_trips(1, outer);
+  RETURN_IF_ERROR(add_pace(1, outer));
   if (group > 1) {
-    add_trips(1, out);
-    RETURN_IF_ERROR(add_pace(1, out));
-    RETURN_IF_ERROR(add_loop(kMoreGroupsOffset, group));
+    Block inner;
+    add_trips(group, inner);
+    RETURN_IF_ERROR(add_pace(group, inner));
+    add_loop(kMoreGroupsOffset, std::move(inner), outer);
   }
-  RETURN_IF_ERROR(add_loop(kMoreOffset, 1));
+  add_loop(kMoreOffset, std::move(outer), out);
   return inner_trips;
 }
 

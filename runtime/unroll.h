@@ -3,9 +3,10 @@
 // A trip of a conditional node costs several kernel boundaries, so trips are laid out one after another. A few trips
 // become straight code. A longer loop becomes
 //
-//   one trip, timed
-//   while (a group of trips is quick, and that many are left) { the group }
-//   while (any are left) { one trip }
+//   while (any are left) {
+//     one trip, timed
+//     while (a group of trips is quick, and that many are left) { the group }
+//   }
 //
 // which bounds the graph's size, and lets a stop take effect soon however long the trips turn out to be. Each copy of
 // the body reads the index from its own entry of a table, so no kernel counts between the trips of a group.
@@ -21,8 +22,7 @@ namespace thunkrt {
 
 class Unroller {
  public:
-  // The loops keep their counters in `state_slot`, from `first_offset` on. Without `enabled` every loop gets only the
-  // last line above.
+  // The loops keep their counters in `state_slot`, from `first_offset` on. Without `enabled` there are no groups.
   Unroller(Device& device, int32_t state_slot, int64_t first_offset, bool enabled)
       : device_(device),
         state_slot_(state_slot),

@@ -25,7 +25,7 @@ class ConditionalThunk final : public Thunk {
 
 }  // namespace
 
-ThunkOrError MakeConditional(const proto::Thunk& thunk, Scope& scope, std::vector<Thunk::Children> children) {
+ThunkOrError MakeConditional(const proto::Thunk& thunk, Scope& scope, std::vector<Thunk::Children>&& children) {
   ASSIGN_OR_RETURN(const Use index, scope.Find("index", thunk.conditional().index(), Access::kRead));
   RETURN_IF_ERROR(CheckScalar(index, {ElementType::kPred, ElementType::kS32}));
   if (children.empty()) return Invalid("it has no branches");

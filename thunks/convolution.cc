@@ -138,7 +138,7 @@ absl::Status ReadSizes(const ConvolutionUses& uses, ConvolutionProblem& p) {
 
 }  // namespace
 
-ThunkOrError MakeConvolution(const proto::Thunk& thunk, Scope& scope, std::vector<Thunk::Children>) {
+ThunkOrError MakeConvolution(const proto::Thunk& thunk, Scope& scope, std::vector<Thunk::Children>&&) {
   const proto::Convolution& convolution = thunk.convolution();
   if (!proto::Convolution::Kind_IsValid(convolution.kind())) {
     return Invalid("kind ", convolution.kind(),

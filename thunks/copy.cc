@@ -21,7 +21,7 @@ class CopyThunk final : public Thunk {
 
 }  // namespace
 
-ThunkOrError MakeCopyThunk(const proto::Thunk& thunk, Scope& scope, std::vector<Thunk::Children>) {
+ThunkOrError MakeCopyThunk(const proto::Thunk& thunk, Scope& scope, std::vector<Thunk::Children>&&) {
   ASSIGN_OR_RETURN(const Use from, scope.Find("from", thunk.copy().from(), Access::kRead, /*allow_host=*/true));
   ASSIGN_OR_RETURN(const Use to, scope.Find("to", thunk.copy().to(), Access::kWrite, /*allow_host=*/true));
   if (from.operand.bytes != to.operand.bytes) {

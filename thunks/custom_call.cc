@@ -35,13 +35,15 @@ class ForeignCall final : public Operation {
         names_(CStrings(site.attribute_names)),
         values_(CStrings(site.attribute_values)) {
     buffers_.reserve(uses.size());
+    types_.reserve(uses.size());
     for (const Use& use : uses) {
-      pointers_.push_back(&buffers_.emplace_back(thunkrt_call_buffer{.struct_size = sizeof(thunkrt_call_buffer),
-                                                                     .bytes = use.operand.bytes,
-                                                                     .element_type = Name(use.shape().type).data(),
-                                                                     .dims = use.shape().dims.data(),
-                                                                     .rank = use.shape().rank(),
-                                                                     .writable = use.operand.writes()}));
+      pointers_.push_back(&buffers_.emplace_back(
+          thunkrt_call_buffer{.struct_size = sizeof(thunkrt_call_buffer),
+                              .bytes = use.operand.bytes,
+                              .element_type = types_.emplace_back(Name(use.shape().type)).c_str(),
+                              .dims = use.shape().dims.data(),
+                              .rank = use.shape().rank(),
+                              .writable = use.operand.writes()}));
     }
     call_ = {.struct_size = sizeof call_,
              .buffers = pointers_.data(),
@@ -97,6 +99,7 @@ class ForeignCall final : public Operation {
   const Device& device_;
   const std::vector<const char*> names_;
   const std::vector<const char*> values_;
+  std::vector<std::string> types_;
   std::vector<thunkrt_call_buffer> buffers_;
   std::vector<const thunkrt_call_buffer*> pointers_;
   thunkrt_call call_{};
@@ -133,7 +136,7 @@ class CustomCallThunk final : public Thunk {
 
 }  // namespace
 
-ThunkOrError MakeCustomCall(const proto::Thunk& thunk, Scope& scope, std::vector<Thunk::Children>) {
+ThunkOrError MakeCustomCall(const proto::Thunk& thunk, Scope& scope, std::vector<Thunk::Children>&&) {
   const proto::CustomCall& call = thunk.custom_call();
   if (call.target().empty()) return Invalid("it names no target");
   if (call.scratch_bytes() < 0) return Invalid("scratch_bytes is negative: ", call.scratch_bytes());

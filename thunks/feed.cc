@@ -67,7 +67,7 @@ ThunkOrError MakeFeed(const std::string& queue, std::vector<Use> uses, bool is_i
 
 }  // namespace
 
-ThunkOrError MakeInfeed(const proto::Thunk& thunk, Scope& scope, std::vector<Thunk::Children>) {
+ThunkOrError MakeInfeed(const proto::Thunk& thunk, Scope& scope, std::vector<Thunk::Children>&&) {
   const proto::Infeed& infeed = thunk.infeed();
   const bool may_run_dry = !infeed.received().empty();
   ASSIGN_OR_RETURN(const Use buffer,
@@ -79,7 +79,7 @@ ThunkOrError MakeInfeed(const proto::Thunk& thunk, Scope& scope, std::vector<Thu
   return MakeFeed(infeed.queue(), {buffer, received}, /*is_infeed=*/true);
 }
 
-ThunkOrError MakeOutfeed(const proto::Thunk& thunk, Scope& scope, std::vector<Thunk::Children>) {
+ThunkOrError MakeOutfeed(const proto::Thunk& thunk, Scope& scope, std::vector<Thunk::Children>&&) {
   ASSIGN_OR_RETURN(const Use buffer, scope.Find("buffer", thunk.outfeed().buffer(), Access::kRead));
   return MakeFeed(thunk.outfeed().queue(), {buffer}, /*is_infeed=*/false);
 }

@@ -34,7 +34,7 @@ class FftThunk final : public Thunk {
 
 }  // namespace
 
-ThunkOrError MakeFft(const proto::Thunk& thunk, Scope& scope, std::vector<Thunk::Children>) {
+ThunkOrError MakeFft(const proto::Thunk& thunk, Scope& scope, std::vector<Thunk::Children>&&) {
   const proto::Fft& fft = thunk.fft();
   if (!proto::Fft::Kind_IsValid(fft.kind())) {
     return Invalid("kind ", fft.kind(), " is unknown; this version has FORWARD, INVERSE, REAL and INVERSE_REAL");

@@ -30,8 +30,9 @@ class ForThunk final : public Thunk {
 
 }  // namespace
 
-ThunkOrError MakeFor(const proto::Thunk& thunk, Scope& scope, std::vector<Thunk::Children> children) {
+ThunkOrError MakeFor(const proto::Thunk& thunk, Scope& scope, std::vector<Thunk::Children>&& children) {
   const proto::For& loop = thunk.for_();
+  if (!loop.has_count()) return Invalid("it has no count");
   if (loop.count() < 0) return Invalid("count is negative: ", loop.count());
   std::vector<Use> uses;
   if (!loop.index().empty()) {

@@ -46,6 +46,7 @@ absl::Status FunctionRegistry::LoadPlugin(const std::filesystem::path& path) {
 absl::StatusOr<thunkrt_function> FunctionRegistry::Find(const std::string& name, const std::string& platform) const {
   if (const auto found = functions_.find({name, platform}); found != functions_.end()) return found->second;
   std::vector<std::string> known;
+  known.reserve(functions_.size());
   for (const auto& [key, function] : functions_) known.push_back(absl::StrCat(key.first, " (", key.second, ")"));
   return absl::NotFoundError(absl::StrCat("no function \"", name, "\" is registered for ", platform, "; ",
                                           known.empty() ? "load the plugin that has it" : "there are ",

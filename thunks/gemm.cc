@@ -179,6 +179,7 @@ absl::StatusOr<MatrixStrides> CheckStrides(const proto::Gemm::Strides& given, co
 }
 
 absl::Status SizeFromStrides(const proto::Gemm& gemm, const GemmUses& uses, GemmProblem& problem) {
+  if (!gemm.sizes().has_m() || !gemm.sizes().has_n() || !gemm.sizes().has_k()) return Invalid("sizes needs m, n and k");
   const int64_t m = problem.m = gemm.sizes().m(), n = problem.n = gemm.sizes().n(), k = problem.k = gemm.sizes().k();
   const int64_t batch = problem.batch = gemm.sizes().has_batch() ? gemm.sizes().batch() : 1;
   if (std::min({m, n, k, batch}) < 0)
@@ -208,7 +209,8 @@ absl::Status SettleAccess(GemmUses& uses, GemmProblem& problem) {
     problem.c = problem.out;
   }
   const bool covered = SaturatingMul(problem.batch, problem.m * problem.n) == uses.out.shape().elements();
-  if (!covered || (problem.beta != 0.0 && !uses.c)) uses.out.operand.access = Access::kReadWrite;
+  uses.out.accumulates = problem.beta != 0.0 && !uses.c;
+  if (!covered || uses.out.accumulates) uses.out.operand.access = Access::kReadWrite;
   RETURN_IF_ERROR(CheckDisjoint(uses.out, uses.lhs));
   RETURN_IF_ERROR(CheckDisjoint(uses.out, uses.rhs));
   return uses.c ? CheckDisjoint(uses.out, *uses.c) : absl::OkStatus();
@@ -216,8 +218,10 @@ absl::Status SettleAccess(GemmUses& uses, GemmProblem& problem) {
 
 }  // namespace
 
-ThunkOrError MakeGemm(const proto::Thunk& thunk, Scope& scope, std::vector<Thunk::Children>) {
+ThunkOrError MakeGemm(const proto::Thunk& thunk, Scope& scope, std::vector<Thunk::Children>&&) {
   const proto::Gemm& gemm = thunk.gemm();
+  if (!gemm.c().empty() && !gemm.has_beta() && gemm.beta_imag() == 0)
+    return Invalid("c is given without beta; beta: 1 adds it");
   GemmUses uses;
   ASSIGN_OR_RETURN(uses.lhs, scope.Find("lhs", gemm.lhs(), Access::kRead));
   ASSIGN_OR_RETURN(uses.rhs, scope.Find("rhs", gemm.rhs(), Access::kRead));

@@ -6,30 +6,15 @@
 #include "format/program.pb.h"
 #include "thunks/argument.h"
 #include "thunks/lowering.h"
+#include "thunks/signature.h"
 
 namespace thunkrt {
 namespace {
 
-using ParameterKind = KernelParameter::Kind;
-
-struct Argument {
-  LaunchArgument value;
-  // The parameter that it suits.
-  KernelParameter parameter = {sizeof(void*), ParameterKind::kPointer};
-};
-
-std::string DescribeParameter(const KernelParameter& parameter) {
-  if (parameter.kind == ParameterKind::kPointer) return "a pointer";
-  const std::string_view noun = parameter.kind == ParameterKind::kInteger ? "an integer"
-                                : parameter.kind == ParameterKind::kFloat ? "a floating-point number"
-                                                                          : "a value";
-  return absl::StrCat(noun, " of ", parameter.bytes, " bytes");
-}
-
 class KernelThunk final : public Thunk {
  public:
   KernelThunk(std::vector<Use> uses, const proto::Kernel& message, KernelId id, LaunchRequest request,
-              std::vector<Argument> arguments)
+              std::vector<KernelArgument> arguments)
       : Thunk(std::move(uses)),
         kernel_name_(message.name()),
         waits_(message.waits()),
@@ -41,18 +26,7 @@ class KernelThunk final : public Thunk {
 
   absl::Status CheckOn(const Device& device, const LoadedKernels& kernels) const override {
     const Kernel& kernel = *kernels[id_.module][id_.kernel];
-    if (kernel.parameters.size() != arguments_.size()) {
-      return Invalid(kernel_name_, " has ", kernel.parameters.size(), " parameters but is given ", arguments_.size(),
-                     " args");
-    }
-    for (size_t i = 0; i < arguments_.size(); ++i) {
-      const KernelParameter& wanted = kernel.parameters[i];
-      const KernelParameter& given = arguments_[i].parameter;
-      if (wanted.bytes != given.bytes || (wanted.kind != ParameterKind::kUnknown && wanted.kind != given.kind)) {
-        return Invalid("args[", i, "] is ", DescribeParameter(given), " but ", kernel_name_, " takes ",
-                       DescribeParameter(wanted), " there");
-      }
-    }
+    RETURN_IF_ERROR(CheckSignature(kernel, arguments_));
     return ChooseLaunch(request_, device.description().limits, kernel.limits).status();
   }
 
@@ -63,7 +37,7 @@ class KernelThunk final : public Thunk {
     if (dimensions.empty()) return absl::OkStatus();
     std::vector<LaunchArgument> values;
     values.reserve(arguments_.size());
-    for (const Argument& argument : arguments_) values.push_back(argument.value);
+    for (const KernelArgument& argument : arguments_) values.push_back(argument.value);
     lowering.Add(MakeLaunch(kernel, dimensions, values, waits_));
     return absl::OkStatus();
   }
@@ -73,7 +47,7 @@ class KernelThunk final : public Thunk {
   bool waits_;
   KernelId id_;
   LaunchRequest request_;
-  std::vector<Argument> arguments_;
+  std::vector<KernelArgument> arguments_;
 };
 
 absl::StatusOr<std::optional<Dim3>> ReadDim3(std::string_view field, absl::Span<const int64_t> sizes) {
@@ -97,43 +71,37 @@ absl::StatusOr<LaunchRequest> ReadLaunch(const proto::Launch& launch) {
   return request;
 }
 
-template <typename T>
-Argument Number(T value) {
-  return {BytesOf(value), {sizeof value, std::is_integral_v<T> ? ParameterKind::kInteger : ParameterKind::kFloat}};
-}
-
-absl::StatusOr<Argument> ReadScalar(const proto::Argument::Scalar& scalar) {
+absl::StatusOr<KernelArgument> ReadScalar(const proto::Argument::Scalar& scalar) {
   ASSIGN_OR_RETURN(const ElementType type, ParseElementType(scalar.type()));
   ASSIGN_OR_RETURN(const HostArray value, ParseLiteral(scalar.value(), Shape{type}));
-  return Argument{std::string(value.bytes()),
-                  {ByteSize(type), IsFloat(RealType(type)) ? ParameterKind::kFloat : ParameterKind::kInteger}};
+  return KernelArgument{std::string(value.bytes()), type};
 }
 
-absl::StatusOr<Argument> ReadValue(const proto::Argument& argument, bool cooperative) {
-  if (argument.has_s32()) return Number(argument.s32());
-  if (argument.has_s64()) return Number(argument.s64());
-  if (argument.has_u32()) return Number(argument.u32());
-  if (argument.has_u64()) return Number(argument.u64());
-  if (argument.has_f32()) return Number(argument.f32());
-  if (argument.has_f64()) return Number(argument.f64());
+absl::StatusOr<KernelArgument> ReadValue(const proto::Argument& argument, bool cooperative) {
+  if (argument.has_s32()) return KernelArgument{BytesOf(argument.s32()), ElementType::kS32};
+  if (argument.has_s64()) return KernelArgument{BytesOf(argument.s64()), ElementType::kS64};
+  if (argument.has_u32()) return KernelArgument{BytesOf(argument.u32()), ElementType::kU32};
+  if (argument.has_u64()) return KernelArgument{BytesOf(argument.u64()), ElementType::kU64};
+  if (argument.has_f32()) return KernelArgument{BytesOf(argument.f32()), ElementType::kF32};
+  if (argument.has_f64()) return KernelArgument{BytesOf(argument.f64()), ElementType::kF64};
   if (argument.has_scalar()) return ReadScalar(argument.scalar());
-  if (argument.stop_flag()) return Argument{kStopOperand};
+  if (argument.stop_flag()) return KernelArgument{kStopOperand};
   if (!argument.grid_barrier()) return Invalid("it is empty; give a buffer (read, write, read_write) or a value");
   if (!cooperative) return Invalid("a grid barrier needs a cooperative launch");
-  return Argument{kBarrierOperand};
+  return KernelArgument{kBarrierOperand};
 }
 
 }  // namespace
 
-ThunkOrError MakeKernel(const proto::Thunk& thunk, Scope& scope, std::vector<Thunk::Children>) {
+ThunkOrError MakeKernel(const proto::Thunk& thunk, Scope& scope, std::vector<Thunk::Children>&&) {
   const proto::Kernel& kernel = thunk.kernel();
   ASSIGN_OR_RETURN(const LaunchRequest request, ReadLaunch(kernel.launch()));
   std::vector<Use> uses;
-  std::vector<Argument> arguments;
+  std::vector<KernelArgument> arguments;
   for (int i = 0; i < kernel.args_size(); ++i) {
     ASSIGN_OR_RETURN(std::optional<Use> use, FindBufferArgument(kernel.args(i), i, scope));
     if (use) {
-      arguments.push_back({use->operand});
+      arguments.push_back({use->operand, use->shape().type});
       uses.push_back(*std::move(use));
     } else {
       ASSIGN_OR_RETURN(arguments.emplace_back(),

@@ -47,6 +47,8 @@ struct Use {
   Operand operand;
   // A kernel reads it before waiting for the kernels before it.
   bool early = false;
+  // It is written, and its old contents are sure to be read.
+  bool accumulates = false;
 
   const Shape& shape() const { return buffer->shape; }
   bool Overlaps(const Use& other) const;

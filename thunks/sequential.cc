@@ -15,7 +15,7 @@ class SequentialThunk final : public Thunk {
 
 }  // namespace
 
-ThunkOrError MakeSequential(const proto::Thunk&, Scope&, std::vector<Thunk::Children> children) {
+ThunkOrError MakeSequential(const proto::Thunk&, Scope&, std::vector<Thunk::Children>&& children) {
   return std::make_unique<SequentialThunk>(std::move(children));
 }
 

@@ -26,7 +26,7 @@ class WhileThunk final : public Thunk {
 
 }  // namespace
 
-ThunkOrError MakeWhileThunk(const proto::Thunk& thunk, Scope& scope, std::vector<Thunk::Children> children) {
+ThunkOrError MakeWhileThunk(const proto::Thunk& thunk, Scope& scope, std::vector<Thunk::Children>&& children) {
   ASSIGN_OR_RETURN(const Use predicate, scope.Find("predicate", thunk.while_().predicate(), Access::kRead));
   RETURN_IF_ERROR(CheckScalar(predicate, {ElementType::kPred}));
   return std::make_unique<WhileThunk>(predicate, std::move(children));

@@ -1,5 +1,7 @@
 #include "device/cuda/builtins.h"
 
+#include <algorithm>
+
 #include "base/math.h"
 #include "device/cuda/builtins_source.h"
 
@@ -7,30 +9,32 @@ namespace thunkrt::cuda {
 namespace {
 
 constexpr int64_t kWordBytes = 16;
+// The kernels stride over the rest.
+constexpr int64_t kMaxThreads = int64_t{1} << 26;
 
 }  // namespace
 
 absl::StatusOr<Command> AsKernel(const Command& command, Device& device) {
   const std::vector<Operand>& operands = command.operands;
   const int64_t bytes = operands[0].bytes;
-  const int64_t words = CeilDiv(bytes, kWordBytes);
+  const int64_t threads = std::min(CeilDiv(bytes, kWordBytes), kMaxThreads);
   const auto* fill = command.get<Command::Fill>();
   if (fill == nullptr) {
-    return device.LaunchBuiltin(embedded::kCudaBuiltins, "thunkrt_copy", words,
+    return device.LaunchBuiltin(embedded::kCudaBuiltins, "thunkrt_copy", threads,
                                 {operands[0], operands[1], BytesOf(bytes)});
   }
   std::string pattern = fill->pattern;
   while (pattern.size() < kWordBytes) pattern += fill->pattern;
-  // One more, for a range that starts inside a word.
-  return device.LaunchBuiltin(embedded::kCudaBuiltins, "thunkrt_fill", words + 1,
-                              {operands[0], BytesOf(bytes), pattern});
+  return device.LaunchBuiltin(embedded::kCudaBuiltins, "thunkrt_fill", threads, {operands[0], BytesOf(bytes), pattern});
 }
 
 absl::StatusOr<Command> SetCondition(const Command& command, CUgraphConditionalHandle handle, Device& device) {
   std::vector<LaunchArgument> arguments = {BytesOf(handle)};
   arguments.insert(arguments.end(), command.operands.begin(), command.operands.end());
   std::string name = command.get<Command::While>() ? "thunkrt_continue" : "thunkrt_if";
-  if (command.operands[0].bytes > 1) {
+  if (command.get<Command::Guard>()) {
+    name = "thunkrt_guard";
+  } else if (command.operands[0].bytes > 1) {
     name = "thunkrt_switch";
     arguments.emplace_back(BytesOf(static_cast<unsigned>(command.blocks.size() - 1)));
   }

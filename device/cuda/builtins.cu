@@ -6,18 +6,29 @@ extern "C" __device__ void cudaGraphSetConditional(unsigned long long handle, un
 // A look at the stop flag crosses to host memory, so loops take one only this often, whatever their trips cost.
 constexpr unsigned long long kPollNanoseconds = 200000;
 
+// Whoever sees the flag makes a look due for every loop after it. The others only move the time on if it is unchanged.
+__device__ bool SeesStop(const volatile unsigned* stop_flag, volatile uint64_t* poll_time) {
+  const bool stop = thunkrt::StopRequested(stop_flag);
+  if (stop) *poll_time = thunkrt::Nanoseconds();
+  return stop;
+}
+
 __global__ void thunkrt_continue(unsigned long long handle, const volatile uint8_t* predicate,
-                                 const volatile unsigned* stop_flag, volatile unsigned long long* poll_time) {
-  // Before the wait, so that it overlaps with the kernel before. Once the flag is up the time stays due, and every
-  // other loop looks too.
+                                 const volatile unsigned* stop_flag, volatile uint64_t* poll_time) {
+  // Before the wait, so that it overlaps with the kernel before. The second test is for a clock that was set back.
   bool stop = false;
-  if (const unsigned long long now = thunkrt::Nanoseconds();
-      now >= *poll_time || now + 2 * kPollNanoseconds < *poll_time) {
-    stop = thunkrt::StopRequested(stop_flag);
-    if (!stop) *poll_time = now + kPollNanoseconds;
+  if (const uint64_t due = *poll_time, now = thunkrt::Nanoseconds(); now >= due || now + 2 * kPollNanoseconds < due) {
+    stop = SeesStop(stop_flag, poll_time);
+    if (!stop) atomicCAS(const_cast<uint64_t*>(poll_time), due, now + kPollNanoseconds);
   }
   thunkrt::WaitForInputs();
   cudaGraphSetConditional(handle, *predicate != 0 && !stop);
+}
+
+__global__ void thunkrt_guard(unsigned long long handle, const volatile unsigned* stop_flag,
+                              volatile uint64_t* poll_time) {
+  thunkrt::WaitForInputs();
+  cudaGraphSetConditional(handle, !SeesStop(stop_flag, poll_time));
 }
 
 __global__ void thunkrt_if(unsigned long long handle, const volatile uint8_t* predicate) {
@@ -51,15 +62,17 @@ __global__ void thunkrt_copy(const char* from, char* to, int64_t bytes) {
   }
 }
 
-// Each thread takes one aligned word of 16 bytes. `to` is aligned to the pattern's period, so all words are alike.
+// Threads take aligned words of 16 bytes. `to` is aligned to the pattern's period, so all words are alike.
 __global__ void thunkrt_fill(char* to, int64_t bytes, ulonglong2 pattern) {
   thunkrt::WaitForInputs();
-  const int64_t start = 16 * thunkrt::GlobalThread() - reinterpret_cast<uintptr_t>(to) % 16;
-  if (start >= 0 && start + 16 <= bytes) {
-    *reinterpret_cast<ulonglong2*>(to + start) = pattern;
-    return;
-  }
-  for (int64_t i = max(start, 0ll); i < min(start + 16, bytes); ++i) {
-    to[i] = (i - start < 8 ? pattern.x : pattern.y) >> 8 * ((i - start) % 8);
+  const int64_t first = 16 * thunkrt::GlobalThread() - reinterpret_cast<uintptr_t>(to) % 16;
+  for (int64_t start = first; start < bytes; start += 16 * thunkrt::GridThreads()) {
+    if (start >= 0 && start + 16 <= bytes) {
+      *reinterpret_cast<ulonglong2*>(to + start) = pattern;
+      continue;
+    }
+    for (int64_t i = max(start, 0ll); i < min(start + 16, bytes); ++i) {
+      to[i] = (i - start < 8 ? pattern.x : pattern.y) >> 8 * ((i - start) % 8);
+    }
   }
 }

@@ -8,7 +8,7 @@ namespace thunkrt::cuda {
 
 // For a Fill, or a Copy within device memory.
 absl::StatusOr<Command> AsKernel(const Command& command, Device& device);
-// For a While or Switch: gives the conditional node of `handle` its value.
+// For a While, Switch or Guard: gives the conditional node of `handle` its value.
 absl::StatusOr<Command> SetCondition(const Command& command, CUgraphConditionalHandle handle, Device& device);
 
 }  // namespace thunkrt::cuda

@@ -45,16 +45,22 @@ absl::Status CheckCopySide(CUmemorytype declared, const void* host, CUdeviceptr 
 }  // namespace
 
 absl::StatusOr<Capture> Capture::Of(CUstream stream, const std::function<absl::Status(CUstream)>& enqueue) {
-  // Relaxed, so that a library may load its kernels now, and other threads are not affected.
-  RETURN_IF_ERROR(CU(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_RELAXED));
-  absl::Status status = enqueue(stream);
-  CUgraph graph = nullptr;
-  status.Update(CU(cuStreamEndCapture, stream, &graph));
-  Capture capture;
-  capture.graph_.reset(graph);
-  RETURN_IF_ERROR(status);
-  RETURN_IF_ERROR(capture.ReadGraph());
-  return capture;
+  // Any thread that waits for the whole GPU meanwhile spoils a capture, through no fault of the work.
+  constexpr int kAttempts = 8;
+  for (int attempt = 1;; ++attempt) {
+    // Relaxed, so that a library may load its kernels now, and other threads may allocate.
+    RETURN_IF_ERROR(CU(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+    const absl::Status status = enqueue(stream);
+    CUgraph graph = nullptr;
+    const CUresult ended = driver().cuStreamEndCapture(stream, &graph);
+    Capture capture;
+    capture.graph_.reset(graph);
+    if (ended == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED && attempt < kAttempts) continue;
+    RETURN_IF_ERROR(status);
+    RETURN_IF_ERROR(ToStatus(ended, "cuStreamEndCapture"));
+    RETURN_IF_ERROR(capture.ReadGraph());
+    return capture;
+  }
 }
 
 absl::StatusOr<Capture::Node> Capture::ReadNode(CUgraphNode handle) {

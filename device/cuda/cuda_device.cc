@@ -23,7 +23,7 @@ absl::StatusOr<DeviceDescription> Describe(int ordinal) {
     status.Update(CU(cuDeviceGetAttribute, &value, attribute, device));
     return value;
   };
-  const DeviceDescription description{
+  DeviceDescription description{
       .platform = "cuda",
       .ordinal = ordinal,
       .model = model,
@@ -55,10 +55,19 @@ class CudaDevice final : public Device {
 
   absl::StatusOr<Memory> AllocatePinned(int64_t bytes) override {
     const ScopedContext scope(*context_);
-    void* data = nullptr;
-    RETURN_IF_ERROR(At(
-        absl::StrCat("allocating ", bytes, " bytes of pinned host memory"),
-        CU(cuMemHostAlloc, &data, std::max<int64_t>(bytes, 1), CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP)));
+    const auto allocate = [bytes]() -> absl::StatusOr<void*> {
+      void* data = nullptr;
+      RETURN_IF_ERROR(At(absl::StrCat("allocating ", bytes, " bytes of pinned host memory"),
+                         CU(cuMemHostAlloc, &data, std::max(bytes, kMaxAlignment),
+                            CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP)));
+      return data;
+    };
+    // Every executor has one of the smallest.
+    if (bytes <= kMaxAlignment) {
+      ASSIGN_OR_RETURN(auto block, context_->Borrow(allocate, [](void* data) { driver().cuMemFreeHost(data); }));
+      return Memory(block.get(), bytes, [block] {});
+    }
+    ASSIGN_OR_RETURN(void* data, allocate());
     return Memory(data, bytes, [data, context = context_] {
       const ScopedContext scope(*context);
       driver().cuMemFreeHost(data);

@@ -78,7 +78,7 @@ class CudaStream final : public Stream {
   absl::StatusOr<Memory> Allocate(int64_t bytes) override {
     const ScopedContext scope(*context_);
     CUdeviceptr address = 0;
-    if (const absl::Status status = CU(cuMemAllocAsync, &address, std::max<int64_t>(bytes, 1), stream_); !status.ok()) {
+    if (absl::Status status = CU(cuMemAllocAsync, &address, std::max<int64_t>(bytes, 1), stream_); !status.ok()) {
       size_t free = 0;
       size_t total = 0;
       if (!absl::IsResourceExhausted(status) || !CU(cuMemGetInfo, &free, &total).ok()) return status;
@@ -96,6 +96,19 @@ class CudaStream final : public Stream {
     if (bytes == 0) return absl::OkStatus();
     const ScopedContext scope(*context_);
     return CU(cuMemcpyAsync, DevicePointer(to), DevicePointer(from), bytes, stream_);
+  }
+
+  absl::Status Prepare(absl::Span<const Command> commands, bool for_recording) override {
+    absl::Status status;
+    ForEachCommand(commands, [&](const Command& command) {
+      if (!status.ok()) return;
+      if (command.get<Command::Fill>() || (for_recording && command.get<Command::Copy>())) {
+        status = command.Blame(AsKernel(command, *device_).status());
+      } else if (for_recording && !command.blocks.empty()) {
+        status = command.Blame(SetCondition(command, 0, *device_).status());
+      }
+    });
+    return status;
   }
 
   absl::Status Enqueue(const Command& command, Slots slots) override {

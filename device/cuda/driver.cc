@@ -59,6 +59,24 @@ absl::StatusOr<std::shared_ptr<const Context>> Context::Retain(CUdevice device) 
   return std::shared_ptr<const Context>(new Context(device, context));
 }
 
-Context::~Context() { driver().cuDevicePrimaryCtxRelease(device_); }
+Context::~Context() {
+  {
+    const ScopedContext scope(*this);
+    for (const auto& [destroy, thing] : idle_) destroy(thing);
+  }
+  driver().cuDevicePrimaryCtxRelease(device_);
+}
+
+absl::StatusOr<std::shared_ptr<void>> Context::Borrow(absl::FunctionRef<absl::StatusOr<void*>()> create,
+                                                      void (*destroy)(void*)) const {
+  std::unique_lock lock(mutex_);
+  const auto idle = idle_.extract(destroy);
+  lock.unlock();
+  ASSIGN_OR_RETURN(void* thing, idle ? idle.mapped() : create());
+  return std::shared_ptr<void>(thing, [self = shared_from_this(), destroy](void* returned) {
+    const std::lock_guard lock(self->mutex_);
+    self->idle_.emplace(destroy, returned);
+  });
+}
 
 }  // namespace thunkrt::cuda

@@ -3,8 +3,11 @@
 
 #include <cuda.h>
 
+#include <map>
 #include <memory>
+#include <mutex>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "base/status.h"
 #include "device/dynamic_library.h"
@@ -50,7 +53,7 @@ inline absl::Status ToStatus(CUresult result, const char* call) {
 #define CU(function, ...) ::thunkrt::cuda::ToStatus(::thunkrt::cuda::driver().function(__VA_ARGS__), #function)
 
 // Keeps a device's primary context, which other libraries in the process share, alive.
-class Context {
+class Context : public std::enable_shared_from_this<Context> {
  public:
   static absl::StatusOr<std::shared_ptr<const Context>> Retain(CUdevice device);
   Context(const Context&) = delete;
@@ -58,10 +61,17 @@ class Context {
 
   CUcontext handle() const { return context_; }
 
+  // A thing that is never destroyed while the context lives, but lent again: destroying a library's handle or freeing
+  // pinned memory waits for the whole GPU, and spoils the captures of all threads. `destroy` also tells kinds apart.
+  absl::StatusOr<std::shared_ptr<void>> Borrow(absl::FunctionRef<absl::StatusOr<void*>()> create,
+                                               void (*destroy)(void*)) const;
+
  private:
   Context(CUdevice device, CUcontext context) : device_(device), context_(context) {}
   CUdevice device_;
   CUcontext context_;
+  mutable std::mutex mutex_;
+  mutable std::multimap<void (*)(void*), void*> idle_;
 };
 
 // Makes a context current until the end of the scope, then restores the caller's.

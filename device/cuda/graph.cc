@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "device/cuda/builtins.h"
 #include "device/cuda/module.h"
+#include "device/slot_snapshot.h"
 
 namespace thunkrt::cuda {
 namespace {
@@ -167,11 +168,12 @@ class GraphBuilder {
     RETURN_IF_ERROR(CU(cuGraphConditionalHandleCreate, &handle, graph, target_.context.handle(), 0, 0));
     ASSIGN_OR_RETURN(const Nodes setter, AddStandIn(graph, SetCondition(command, handle, target_.device), after));
     const bool loop = command.get<Command::While>() != nullptr;
+    const bool indexed = command.get<Command::Switch>() && command.operands[0].bytes > 1;
     CUgraphNodeParams parameters{.type = CU_GRAPH_NODE_TYPE_CONDITIONAL};
     parameters.conditional = {.handle = handle,
-                              .type = loop                             ? CU_GRAPH_COND_TYPE_WHILE
-                                      : command.operands[0].bytes == 1 ? CU_GRAPH_COND_TYPE_IF
-                                                                       : CU_GRAPH_COND_TYPE_SWITCH,
+                              .type = loop      ? CU_GRAPH_COND_TYPE_WHILE
+                                      : indexed ? CU_GRAPH_COND_TYPE_SWITCH
+                                                : CU_GRAPH_COND_TYPE_IF,
                               .size = static_cast<unsigned>(command.blocks.size()),
                               .ctx = target_.context.handle()};
     CUgraphNode node = nullptr;
@@ -192,8 +194,8 @@ class GraphBuilder {
 
 class GraphRecording final : public Recording {
  public:
-  GraphRecording(const GraphTarget& target, absl::Span<const Command> commands)
-      : target_(target), commands_(commands) {}
+  GraphRecording(const GraphTarget& target, absl::Span<const Command> commands, Slots slots)
+      : target_(target), commands_(commands), bound_(commands, slots) {}
 
   ~GraphRecording() override {
     const ScopedContext scope(target_.context);
@@ -208,7 +210,7 @@ class GraphRecording final : public Recording {
   }
 
   absl::Status Bind(Slots slots) {
-    if (graph_ && Slots(bound_) == slots) return absl::OkStatus();
+    if (graph_ && bound_.Matches(slots)) return absl::OkStatus();
     // A library may choose other kernels for other addresses, which no patch can express.
     if (!graph_ || !Patch(slots).ok()) {
       if (graph_) {
@@ -217,7 +219,7 @@ class GraphRecording final : public Recording {
       graph_.reset();
       ASSIGN_OR_RETURN(graph_, GraphBuilder(target_, slots).Build(commands_));
     }
-    bound_.assign(slots.begin(), slots.end());
+    bound_.Update(slots);
     return absl::OkStatus();
   }
 
@@ -254,7 +256,7 @@ class GraphRecording final : public Recording {
   const GraphTarget target_;
   const absl::Span<const Command> commands_;
   std::unique_ptr<Graph> graph_;
-  std::vector<void*> bound_;
+  SlotSnapshot bound_;
   std::vector<std::shared_ptr<const Capture>> retired_;
 };
 
@@ -262,7 +264,7 @@ class GraphRecording final : public Recording {
 
 absl::StatusOr<std::unique_ptr<Recording>> RecordGraph(const GraphTarget& target, absl::Span<const Command> commands,
                                                        Slots slots) {
-  auto recording = std::make_unique<GraphRecording>(target, commands);
+  auto recording = std::make_unique<GraphRecording>(target, commands, slots);
   RETURN_IF_ERROR(recording->Bind(slots));
   return recording;
 }

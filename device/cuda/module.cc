@@ -17,7 +17,7 @@ namespace {
 struct Image {
   std::string bytes;
   std::vector<std::string> symbols;
-  std::vector<std::string> parameter_kinds;
+  std::vector<std::string> parameter_codes;
 };
 
 absl::StatusOr<Image> ChooseImage(const ModuleCode& code, const Device& device) {
@@ -43,7 +43,7 @@ absl::StatusOr<Image> ChooseImage(const ModuleCode& code, const Device& device) 
                    " is ", architecture, "; add a cubin for that, PTX or source");
   }
   ASSIGN_OR_RETURN(CompiledModule compiled, Compile(code, architecture, device.cache()));
-  return Image{std::move(compiled.cubin), std::move(compiled.symbols), std::move(compiled.parameter_kinds)};
+  return Image{std::move(compiled.cubin), std::move(compiled.symbols), std::move(compiled.parameter_codes)};
 }
 
 absl::StatusOr<std::shared_ptr<CUmod_st>> LoadImage(const std::string& image,
@@ -65,12 +65,14 @@ absl::StatusOr<std::shared_ptr<CUmod_st>> LoadImage(const std::string& image,
 }
 
 // Fills in what the driver knows of `kernel.function`.
-absl::Status Inspect(CudaKernel& kernel, const DeviceLimits& limits, const Context& context) {
+absl::Status Inspect(CudaKernel& kernel, const std::string* codes, const DeviceLimits& limits, const Context& context) {
   // Now, since loading at the first launch could wait for other work, or happen inside a capture.
   RETURN_IF_ERROR(CU(cuFuncLoad, kernel.function));
-  for (size_t offset = 0, size = 0;
-       driver().cuFuncGetParamInfo(kernel.function, kernel.parameters.size(), &offset, &size) == CUDA_SUCCESS;) {
-    kernel.parameters.push_back({static_cast<int64_t>(size)});
+  // Where their number is not known, the only way to learn it is to ask for one too many.
+  for (size_t i = 0, offset = 0, size = 0; codes == nullptr || i < codes->size() / 2; ++i) {
+    if (driver().cuFuncGetParamInfo(kernel.function, i, &offset, &size) != CUDA_SUCCESS) break;
+    const auto bytes = static_cast<int64_t>(size);
+    kernel.parameters.push_back(codes ? KernelParameter::FromCodes(bytes, *codes, i) : KernelParameter{bytes});
   }
   int max_threads = 0;
   int static_shared = 0;
@@ -133,12 +135,8 @@ absl::StatusOr<std::vector<std::shared_ptr<const Kernel>>> LoadModule(const Modu
                      "\"; in PTX and cubins, one that is not extern \"C\" has a mangled name");
     }
     RETURN_IF_ERROR(ToStatus(result, "cuModuleGetFunction"));
-    RETURN_IF_ERROR(Inspect(*kernel, device.description().limits, *context));
-    if (!image.parameter_kinds.empty()) {
-      for (size_t p = 0; p < std::min(kernel->parameters.size(), image.parameter_kinds[i].size()); ++p) {
-        kernel->parameters[p].kind = static_cast<KernelParameter::Kind>(image.parameter_kinds[i][p]);
-      }
-    }
+    const std::string* codes = image.parameter_codes.empty() ? nullptr : &image.parameter_codes[i];
+    RETURN_IF_ERROR(Inspect(*kernel, codes, device.description().limits, *context));
     kernels.push_back(std::move(kernel));
   }
   return kernels;

@@ -47,13 +47,13 @@ absl::StatusOr<Nvrtc> Open() {
   return api;
 }
 
-// Each kind is a char template argument, which is mangled as "Lc", its decimal value and "E".
-std::string ReadKinds(std::string_view mangled) {
-  std::string kinds;
+// Each code is a char template argument, which is mangled as "Lc", its decimal value and "E".
+std::string ReadCodes(std::string_view mangled) {
+  std::string codes;
   for (const std::string_view piece : absl::StrSplit(mangled, "Lc")) {
-    if (int code = 0; absl::SimpleAtoi(piece.substr(0, piece.find('E')), &code)) kinds += static_cast<char>(code);
+    if (int code = 0; absl::SimpleAtoi(piece.substr(0, piece.find('E')), &code)) codes += static_cast<char>(code);
   }
-  return kinds;
+  return codes;
 }
 
 absl::Status RunCompiler(const Nvrtc& api, nvrtcProgram program, const std::string& architecture) {
@@ -143,7 +143,7 @@ absl::StatusOr<CompiledModule> Compile(const ModuleCode& code, const std::string
   CompiledModule module;
   for (size_t i = 0; i < code.kernels.size(); ++i) {
     module.symbols.emplace_back(take_line());
-    module.parameter_kinds.push_back(ReadKinds(take_line()));
+    module.parameter_codes.push_back(ReadCodes(take_line()));
   }
   module.cubin = rest;
   return module;

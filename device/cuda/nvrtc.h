@@ -13,9 +13,9 @@ namespace thunkrt::cuda {
 
 struct CompiledModule {
   std::string cubin;
-  // For each of ModuleCode::kernels: its symbol, and a KernelParameter::Kind for each of its parameters.
+  // For each of ModuleCode::kernels: its symbol, and what KernelParameter::FromCodes() takes.
   std::vector<std::string> symbols;
-  std::vector<std::string> parameter_kinds;
+  std::vector<std::string> parameter_codes;
 };
 
 // `architecture` is such as "sm_90".

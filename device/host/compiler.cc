@@ -35,9 +35,10 @@ bool NameDynamicShared(std::string& text) {
   for (size_t at = text.find(kShared); at != text.npos; at = text.find(kShared, at + 1)) {
     const std::string_view before = std::string_view(text).substr(0, at);
     const size_t statement = before.find_last_of(";{}\n") + 1;
+    // In a comment.
+    if (before.substr(before.rfind('\n') + 1).find("//") != text.npos) continue;
     const size_t end = text.find(';', at);
-    if (end == text.npos || !absl::StripLeadingAsciiWhitespace(before.substr(statement)).starts_with("extern "))
-      continue;
+    if (end == text.npos || before.substr(statement).find("extern ") == text.npos) continue;
     text.insert(end, " asm(\"thunkrt_dynamic_shared\")");
     text.replace(at, kShared.size(), "__thread");
     found = true;
@@ -128,9 +129,8 @@ absl::StatusOr<std::vector<std::shared_ptr<const Kernel>>> LoadModule(const Modu
     auto kernel = std::make_shared<HostKernel>(library, *entry);
     kernel->name = name;
     kernel->limits.occupancy = Occupancy;
-    for (int i = 0; entry->kinds[i] != 0; ++i) {
-      kernel->parameters.push_back(
-          {static_cast<int64_t>(entry->sizes[i]), static_cast<KernelParameter::Kind>(entry->kinds[i])});
+    for (size_t i = 0; entry->sizes[i] != 0; ++i) {
+      kernel->parameters.push_back(KernelParameter::FromCodes(static_cast<int64_t>(entry->sizes[i]), entry->codes, i));
     }
     kernels.push_back(std::move(kernel));
   }

@@ -10,6 +10,7 @@
 #include "device/host/replay.h"
 #include "device/host/work_queue.h"
 #include "device/library/libraries.h"
+#include "device/slot_snapshot.h"
 
 namespace thunkrt::host {
 namespace {
@@ -39,46 +40,50 @@ class HostEvent final : public Event {
   std::shared_future<Clock::time_point> time_;
 };
 
+// What a stream's tasks share. Only they touch it.
+struct Worker {
+  Processor processor;
+  std::mt19937_64 random;
+  std::vector<void*> slots;
+};
+
 class HostRecording final : public Recording {
  public:
-  HostRecording(absl::Span<const Command> commands, const DeviceOptions& options, WorkQueue& queue,
-                Processor& processor)
+  HostRecording(absl::Span<const Command> commands, bool check_order, WorkQueue& queue, Worker& worker)
       : commands_(commands),
-        check_order_(options.check_order),
+        check_order_(check_order),
         queue_(queue),
-        processor_(processor),
-        state_(std::make_shared<State>(State{Replay(commands), std::mt19937_64(options.replay_seed)})) {}
+        worker_(worker),
+        replay_(std::make_shared<Replay>(commands)) {}
 
   absl::Status Launch(Slots slots) override {
-    if (!slots_ || Slots(*slots_) != slots) {
+    if (!bound_ || !bound_->Matches(slots)) {
       if (check_order_) RETURN_IF_ERROR(CheckOrder(commands_, slots));
-      slots_ = std::make_shared<const std::vector<void*>>(slots.begin(), slots.end());
+      bound_ = std::make_shared<const SlotSnapshot>(commands_, slots);
     }
-    queue_.Add([state = state_, slots = slots_, &processor = processor_] {
-      return state->replay.Run(*slots, processor, state->random);
+    queue_.Add([replay = replay_, bound = bound_, &worker = worker_] {
+      bound->WriteInto(worker.slots);
+      return replay->Run(worker.slots, worker.processor, worker.random);
     });
     return absl::OkStatus();
   }
 
  private:
-  // Launches in flight share these, so the recording may be dropped or given new addresses meanwhile.
-  struct State {
-    Replay replay;
-    std::mt19937_64 random;
-  };
-
   absl::Span<const Command> commands_;
   bool check_order_;
   WorkQueue& queue_;
-  Processor& processor_;
-  std::shared_ptr<State> state_;
-  std::shared_ptr<const std::vector<void*>> slots_;
+  Worker& worker_;
+  // Launches in flight share these, so the recording may be dropped or given new addresses meanwhile.
+  std::shared_ptr<Replay> replay_;
+  std::shared_ptr<const SlotSnapshot> bound_;
 };
 
 class HostStream final : public Stream {
  public:
-  HostStream(std::shared_ptr<Device> device, DeviceOptions options)
-      : device_(std::move(device)), options_(std::move(options)) {}
+  HostStream(std::shared_ptr<Device> device, const DeviceOptions& options)
+      : device_(std::move(device)),
+        check_order_(options.check_order),
+        worker_{.random = std::mt19937_64(options.replay_seed)} {}
 
   Device& device() const override { return *device_; }
   void* native_handle() const override { return nullptr; }
@@ -106,12 +111,13 @@ class HostStream final : public Stream {
   }
 
   absl::Status Enqueue(const Command& command, Slots slots) override {
-    queue_.Add([this, command, operands = command.Resolve(slots)] { return processor_.Execute(command, operands); });
+    queue_.Add(
+        [this, command, operands = command.Resolve(slots)] { return worker_.processor.Execute(command, operands); });
     return absl::OkStatus();
   }
 
   absl::StatusOr<std::unique_ptr<Recording>> Record(absl::Span<const Command> commands, Slots, bool) override {
-    return std::make_unique<HostRecording>(commands, options_, queue_, processor_);
+    return std::make_unique<HostRecording>(commands, check_order_, queue_, worker_);
   }
 
   // Any call can be part of a replay, and none launches kernels.
@@ -138,9 +144,9 @@ class HostStream final : public Stream {
 
  private:
   const std::shared_ptr<Device> device_;
-  const DeviceOptions options_;
+  const bool check_order_;
   std::unique_ptr<Libraries> libraries_;
-  Processor processor_;
+  Worker worker_;
   // Last, so that its tasks end before what they use goes.
   WorkQueue queue_;
 };

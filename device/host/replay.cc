@@ -74,6 +74,10 @@ absl::Status Replay::RunOne(int32_t index, Slots slots, Processor& processor, st
     }
     return absl::OkStatus();
   }
+  if (command.get<Command::Guard>()) {
+    const bool stopped = std::atomic_ref(*static_cast<uint32_t*>(operands[0])) != 0;
+    return stopped ? absl::OkStatus() : blocks[0].Run(slots, processor, random);
+  }
   if (command.get<Command::Switch>()) {
     const int branch = ChooseBranch(operands[0], command.operands[0].bytes, blocks.size());
     return branch < blocks.size() ? blocks[branch].Run(slots, processor, random) : absl::OkStatus();

@@ -41,8 +41,8 @@ struct Block {
 struct Kernel {
   // Runs threads from block->next on. `arguments` points to each parameter's bytes.
   void (*run)(Block* block, const void* const* arguments);
-  // A code and a size for each parameter.
-  const char* kinds;
+  // For KernelParameter::FromCodes().
+  const char* codes;
   const unsigned long* sizes;
 };
 

@@ -75,6 +75,7 @@ inline double abs(double x) { return fabs(x); }
 #define __log2f log2f
 #define __sinf sinf
 #define __cosf cosf
+#define __tanf tanf
 #define __sincosf sincosf
 #define __powf powf
 #define __fmaf_rn fmaf
@@ -88,6 +89,14 @@ inline float __frcp_rn(float x) { return 1 / x; }
 inline double __dadd_rn(double x, double y) { return x + y; }
 inline double __dmul_rn(double x, double y) { return x * y; }
 inline float __saturatef(float x) { return fminf(fmaxf(x, 0), 1); }
+
+// As on a GPU, these saturate and make NaN 0.
+inline int __float2int_rz(float x) {
+  return x != x ? 0 : x >= 0x1p31f ? 0x7fffffff : static_cast<int>(fmaxf(x, -0x1p31f));
+}
+inline int __float2int_rn(float x) { return __float2int_rz(rintf(x)); }
+inline int __float2int_rd(float x) { return __float2int_rz(floorf(x)); }
+inline int __float2int_ru(float x) { return __float2int_rz(ceilf(x)); }
 
 inline int __float_as_int(float x) { return __builtin_bit_cast(int, x); }
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }

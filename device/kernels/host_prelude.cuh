@@ -40,7 +40,10 @@ THUNKRT_VECTORS(ulonglong, unsigned long long)
 THUNKRT_VECTORS(float, float)
 THUNKRT_VECTORS(double, double)
 #undef THUNKRT_VECTORS
-typedef uint3 dim3;
+struct dim3 : uint3 {
+  constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : uint3{x, y, z} {}
+  constexpr dim3(uint3 size) : uint3(size) {}
+};
 
 static thread_local uint3 threadIdx, blockIdx, blockDim, gridDim;
 constexpr int warpSize = 32;

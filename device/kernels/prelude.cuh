@@ -16,6 +16,12 @@ typedef unsigned long long uintptr_t;
 #define INT_MAX 2147483647
 #define INT_MIN (-INT_MAX - 1)
 #define UINT_MAX 4294967295u
+#define INT32_MAX INT_MAX
+#define INT32_MIN INT_MIN
+#define UINT32_MAX UINT_MAX
+#define INT64_MAX 9223372036854775807ll
+#define INT64_MIN (-INT64_MAX - 1)
+#define UINT64_MAX 18446744073709551615ull
 #define FLT_MAX 3.40282346638528859812e+38f
 #define FLT_MIN 1.17549435082228750797e-38f
 #define FLT_EPSILON 1.1920928955078125e-7f
@@ -99,51 +105,58 @@ struct alignas(2 * sizeof(T)) Complex {
 using c64 = Complex<float>;
 using c128 = Complex<double>;
 
-// How the runtime learns a kernel's parameters; see KernelParameter::Kind.
+// How the runtime learns a kernel's parameters; see KernelParameter.
 namespace detail {
 template <typename T>
-struct KindOf {
-  static constexpr char value = 'o';
-};
-template <typename T>
-struct KindOf<T*> {
-  static constexpr char value = 'p';
-};
-#define THUNKRT_KIND(type, code)        \
-  template <>                           \
-  struct KindOf<type> {                 \
-    static constexpr char value = code; \
-  };
-#define THUNKRT_INTEGER(type) THUNKRT_KIND(signed type, 'i') THUNKRT_KIND(unsigned type, 'i')
+constexpr char kTypeCode = '?';
+#define THUNKRT_TYPE(type, code) \
+  template <>                    \
+  constexpr char kTypeCode<type> = code;
+#define THUNKRT_INTEGER(type) \
+  THUNKRT_TYPE(signed type, '0' + sizeof(type)) THUNKRT_TYPE(unsigned type, '0' + sizeof(type))
 THUNKRT_INTEGER(char)
 THUNKRT_INTEGER(short)
 THUNKRT_INTEGER(int)
 THUNKRT_INTEGER(long)
 THUNKRT_INTEGER(long long)
-THUNKRT_KIND(bool, 'i')
-THUNKRT_KIND(char, 'i')
-THUNKRT_KIND(f16, 'f')
-THUNKRT_KIND(bf16, 'f')
-THUNKRT_KIND(float, 'f')
-THUNKRT_KIND(double, 'f')
-THUNKRT_KIND(c64, 'f')
-THUNKRT_KIND(c128, 'f')
+THUNKRT_TYPE(bool, '1')
+THUNKRT_TYPE(char, '1')
+THUNKRT_TYPE(f16, 'h')
+THUNKRT_TYPE(bf16, 'b')
+THUNKRT_TYPE(float, 'f')
+THUNKRT_TYPE(double, 'd')
+THUNKRT_TYPE(c64, 'F')
+THUNKRT_TYPE(c128, 'D')
 #undef THUNKRT_INTEGER
-#undef THUNKRT_KIND
+#undef THUNKRT_TYPE
 
+template <typename T>
+struct Parameter {
+  static constexpr char form = 'v', type = kTypeCode<T>;
+};
+template <typename T>
+struct Parameter<T*> {
+  static constexpr char form = 'p', type = kTypeCode<T>;
+};
+template <typename T>
+struct Parameter<const T*> {
+  static constexpr char form = 'c', type = kTypeCode<T>;
+};
+
+// All the forms, then all the types.
 template <char... kCodes>
-struct Kinds {
+struct Codes {
   static constexpr char text[] = {kCodes..., 0};
 };
 template <typename Kernel>
 struct Signature;
 template <typename... Parameters>
 struct Signature<void (*)(Parameters...)> {
-  using type = Kinds<KindOf<Parameters>::value...>;
+  using type = Codes<Parameter<Parameters>::form..., Parameter<Parameters>::type...>;
 };
 #ifdef __CUDACC__
-// The mangled name of an instance spells out the kinds.
-template <typename Kinds>
+// The mangled name of an instance spells out the codes.
+template <typename Codes>
 __device__ char spelled;
 #endif
 }  // namespace detail

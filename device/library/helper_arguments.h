@@ -8,9 +8,6 @@ namespace thunkrt::helper {
 constexpr int kRelu = 1;
 constexpr int kGelu = 2;
 
-// How many elements a thread of Scale and PrepareSpectrum moves at most.
-constexpr int kElementsPerThread = 4;
-
 struct Strides {
   long long row, batch;
 };

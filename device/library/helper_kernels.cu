@@ -103,39 +103,47 @@ __global__ void CopyWindow(const T* from, T* to, int64_t elements, Window window
 }
 
 // All of a thread's loads come before its stores, so that enough are in flight to fill the memory bus.
-template <typename T, typename Load>
+template <int kCount, typename T, typename Load>
 __device__ void StoreEach(T* to, int64_t elements, Load load) {
-  T values[kElementsPerThread];
+  T values[kCount];
 #pragma unroll
-  for (int j = 0; j < kElementsPerThread; ++j) {
-    if (const int64_t i = GlobalThread() + j * GridThreads(); i < elements) values[j] = load(i);
+  for (int j = 0; j < kCount; ++j) {
+    if (const int64_t i = GlobalThread() + j * GridThreads(); i < elements) values[j] = load(i, j);
   }
 #pragma unroll
-  for (int j = 0; j < kElementsPerThread; ++j) {
+  for (int j = 0; j < kCount; ++j) {
     if (const int64_t i = GlobalThread() + j * GridThreads(); i < elements) to[i] = values[j];
   }
 }
 
-template <typename T>
+template <typename T, int kCount>
 __global__ void Scale(Complex<T>* data, int64_t elements, double factor) {
   WaitForInputs();
-  StoreEach(data, elements, [&](int64_t i) { return data[i] * T(factor); });
+  StoreEach<kCount>(data, elements, [&](int64_t i, int) { return data[i] * T(factor); });
 }
 
 // NumPy drops the imaginary parts of the first and Nyquist bins after it has transformed the other dimensions. That is
 // the same as making those two planes Hermitian beforehand.
-template <typename T>
+template <typename T, int kCount>
 __global__ void PrepareSpectrum(const Complex<T>* from, Complex<T>* to, SpectrumShape shape, double factor) {
-  WaitForInputs();
-  StoreEach(to, shape.elements, [&](int64_t i) {
-    const Complex<T> value = from[i];
+  // The divisions come before the wait, where they overlap with the kernel before.
+  int64_t mirrors[kCount];
+#pragma unroll
+  for (int j = 0; j < kCount; ++j) {
+    int64_t i = GlobalThread() + j * GridThreads();
     const int64_t bin = TakeRemainder(i, shape.bins);
-    if (bin != 0 && bin != shape.nyquist) return value * T(factor);
+    mirrors[j] = -1;
+    if (bin != 0 && bin != shape.nyquist) continue;
     const int64_t row = TakeRemainder(i, shape.rows);
     const int64_t plane = TakeRemainder(i, shape.planes);
     const int64_t mirror_plane = i * shape.planes + (plane ? shape.planes - plane : 0);
-    const int64_t mirror = (mirror_plane * shape.rows + (row ? shape.rows - row : 0)) * shape.bins + bin;
-    return value * T(factor / 2) + conj(from[mirror]) * T(factor / 2);
+    mirrors[j] = (mirror_plane * shape.rows + (row ? shape.rows - row : 0)) * shape.bins + bin;
+  }
+  const T whole = factor, half = factor / 2;
+  WaitForInputs();
+  StoreEach<kCount>(to, shape.elements, [&](int64_t i, int j) {
+    const Complex<T> value = from[i], other = from[mirrors[j] < 0 ? i : mirrors[j]];
+    return mirrors[j] < 0 ? value * whole : value * half + conj(other) * half;
   });
 }
 

@@ -33,9 +33,7 @@ LaunchArgument ReadOrNull(const Operand& operand) {
 }
 
 // A small array is done soonest with a thread for each element.
-int64_t StreamingThreads(int64_t elements) {
-  return elements < (1 << 20) ? elements : CeilDiv(elements, helper::kElementsPerThread);
-}
+int64_t ElementsPerThread(int64_t elements) { return elements < (1 << 20) ? 1 : 4; }
 
 double InverseLength(const FftProblem& problem) { return 1 / static_cast<double>(Volume(problem.lengths)); }
 
@@ -122,7 +120,8 @@ absl::Status Helpers::Unpad(const ConvolutionProblem& problem, const Operand& pa
 
 absl::Status Helpers::Normalize(const FftProblem& problem, const Operand& data) {
   const int64_t elements = data.bytes / ByteSize(problem.type);
-  return Launch("Scale", KernelType(RealType(problem.type)), StreamingThreads(elements),
+  const int64_t each = ElementsPerThread(elements);
+  return Launch("Scale", absl::StrCat(KernelType(RealType(problem.type)), ", ", each), CeilDiv(elements, each),
                 {data.With(Access::kReadWrite), BytesOf(elements), BytesOf(InverseLength(problem))});
 }
 
@@ -132,7 +131,9 @@ absl::Status Helpers::PrepareSpectrum(const FftProblem& problem, const Operand& 
                                     .rows = problem.lengths[1],
                                     .bins = problem.bins(),
                                     .nyquist = problem.lengths[2] % 2 == 0 ? problem.lengths[2] / 2 : 0};
-  return Launch("PrepareSpectrum", KernelType(RealType(problem.type)), StreamingThreads(shape.elements),
+  const int64_t each = ElementsPerThread(shape.elements);
+  return Launch("PrepareSpectrum", absl::StrCat(KernelType(RealType(problem.type)), ", ", each),
+                CeilDiv(shape.elements, each),
                 {from.With(Access::kRead), to.With(Access::kWrite), BytesOf(shape), BytesOf(InverseLength(problem))});
 }
 

@@ -6,16 +6,11 @@ __global__ void start(float* u) {
   u[blockIdx.x * kSize + threadIdx.x] = blockIdx.x < 64 && threadIdx.x < 64 ? 100 : 0;
 }
 
-// A thread updates four cells of a row, with 16-byte loads and stores.
-__global__ void step(const float4* u, float4* next, float rate) {
+// Likewise. The plate is small, so a thread for each cell is quicker than wide loads by fewer threads.
+__global__ void step(const float* u, float* next, float rate) {
   thunkrt::WaitForInputs();
-  constexpr unsigned kColumns = kSize / 4;
-  const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
-  const unsigned row = i / kColumns, column = i % kColumns;
-  const auto at = [&](unsigned r, unsigned c) { return u + r % kSize * kColumns + c % kColumns; };
-  const float4 here = u[i], up = *at(row - 1, column), down = *at(row + 1, column);
-  const float left = at(row, column - 1)->w, right = at(row, column + 1)->x;
-  const auto diffuse = [&](float centre, float around) { return centre + rate * (around - 4 * centre); };
-  next[i] = {diffuse(here.x, up.x + down.x + left + here.y), diffuse(here.y, up.y + down.y + here.x + here.z),
-             diffuse(here.z, up.z + down.z + here.y + here.w), diffuse(here.w, up.w + down.w + here.z + right)};
+  const unsigned row = blockIdx.x, column = threadIdx.x;
+  const auto at = [&](unsigned r, unsigned c) { return u[r % kSize * kSize + c % kSize]; };
+  const float around = at(row - 1, column) + at(row + 1, column) + at(row, column - 1) + at(row, column + 1);
+  next[row * kSize + column] = at(row, column) + rate * (around - 4 * at(row, column));
 }

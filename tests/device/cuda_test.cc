@@ -32,7 +32,7 @@ TEST_F(NvrtcTest, GivesSymbolsAndParameterKinds) {
     template <typename T> __global__ void scale(const T* __restrict__ x, T by, const long n, int2 pair) {})",
                                    {"plain", "scale<thunkrt::bf16>"}));
   EXPECT_THAT(module.symbols, ElementsAre("plain", ::testing::StartsWith("_Z5scale")));
-  EXPECT_THAT(module.parameter_kinds, ElementsAre("", "pfio"));
+  EXPECT_THAT(module.parameter_codes, ElementsAre("", "cvvvbb8?"));
 }
 
 TEST_F(NvrtcTest, ThePreludeAndTheBuiltinsCompileForOldAndNewChips) {
@@ -87,12 +87,14 @@ TEST_F(BorrowedStreamTest, ARunTakesItsPlaceWithoutWaiting) {
   const Memory pinned = Must(device_->AllocatePinned(8));
   auto* words = static_cast<volatile int*>(pinned.data());
   words[0] = 0;
-  const auto producer = Must(
-      device_->Load({.source = {"k", "__global__ void k(volatile int* gate, int* x) { while (*gate == 0) {} *x = 5; }"},
-                     .kernels = {"k"}}));
+  const auto producer = Must(device_->Load({.source = {"k",
+                                                       "__global__ void k(volatile int* gate, int* x) {"
+                                                       "auto start = thunkrt::Nanoseconds(); while (*gate == 0 && "
+                                                       "thunkrt::Nanoseconds() - start < 3e9) {} *x = 5 * *gate; }"},
+                                            .kernels = {"k"}}));
   Must(owner_->Enqueue(MakeLaunch(producer[0], {}, {Operand{.slot = 0}, Operand{.slot = 1}}, false),
                        {pinned.data(), x.data()}));
-  // The producer cannot end before the gate opens, so this would never return if it waited.
+  // If this waited, the producer would give up on the gate and write 0.
   Must(executor_->Run({Binding{x.data(), 4}}));
   Must(owner_->Copy(x.data(), const_cast<int*>(words + 1), 4));
   words[0] = 1;

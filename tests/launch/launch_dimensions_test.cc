@@ -72,6 +72,7 @@ TEST(LaunchRequest, RefusesContradictions) {
   EXPECT_TRUE(Fails(Choose({}), {"needs a grid and a block"}));
   EXPECT_TRUE(Fails(Choose({.grid = kOne, .block = kOne, .elements = 4}), {"one or the other"}));
   EXPECT_TRUE(Fails(Choose({.grid = kOne, .block = Dim3{0, 1, 1}}), {"block x is 0"}));
+  EXPECT_TRUE(Fails(Choose({.block = Dim3{16, 16, 1}, .elements = 4}), {"one-dimensional", "16x16"}));
   EXPECT_TRUE(Fails(Choose({.elements = -1}), {"negative"}));
   EXPECT_TRUE(Fails(Choose({.elements = 1, .elements_per_thread = 0}), {"at least 1"}));
 }

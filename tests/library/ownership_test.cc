@@ -55,7 +55,21 @@ int NextLengthWithALargeFactor(int n) {
   return n;
 }
 
-class OwnershipTest : public ProgramTest {};
+class OwnershipTest : public ProgramTest {
+ protected:
+  // Expects that a typical one of ten rounds keeps less than `bytes`, of the heap and of the GPU.
+  void ExpectLevel(Stream& stream, int64_t bytes, const std::function<void()>& round) const {
+    std::vector<int64_t> heap_growth, gpu_growth;
+    for (int i = 0; i < 10; ++i) {
+      const int64_t heap = HeapBytes(), gpu = on_gpu() ? GpuBytes(stream) : 0;
+      round();
+      heap_growth.push_back(HeapBytes() - heap);
+      gpu_growth.push_back(on_gpu() ? GpuBytes(stream) - gpu : 0);
+    }
+    EXPECT_LT(Median(heap_growth), bytes) << absl::StrJoin(heap_growth, " ");
+    EXPECT_LT(Median(gpu_growth), bytes) << absl::StrJoin(gpu_growth, " ");
+  }
+};
 // The mode has no bearing on who owns a plan.
 INSTANTIATE_TEST_SUITE_P(, OwnershipTest, ::testing::Values(Target{"host", Mode::kGraph}, Target{"cuda", Mode::kGraph}),
                          ::testing::PrintToStringParamName());
@@ -66,20 +80,37 @@ TEST_P(OwnershipTest, MemoryLevelsOffOverManyFftLengths) {
     buffers { name: "y" type: "c64[%1$d]" role: OUTPUT }
     thunks { fft { operand: "x" out: "y" } })";
   const auto stream = Must(device()->CreateStream());
-  std::vector<int64_t> heap_growth, gpu_growth;
-  for (int round = 0, n = 0; round < 10; ++round) {
-    const int64_t heap = HeapBytes(), gpu = on_gpu() ? GpuBytes(*stream) : 0;
+  int n = 0;
+  // Two hundred plans hold several megabytes.
+  ExpectLevel(*stream, 1 << 20, [&] {
     for (int i = 0; i < 200; ++i) {
       n = NextLengthWithALargeFactor(n);
       const Arrays results = Must(Run(absl::StrFormat(kProgram, n), {}, {.stream = stream}));
       EXPECT_NEAR(results.at("y").Get(0).real(), n, n * 1e-4);
     }
-    heap_growth.push_back(HeapBytes() - heap);
-    gpu_growth.push_back(on_gpu() ? GpuBytes(*stream) - gpu : 0);
-  }
-  // Two hundred plans hold several megabytes.
-  EXPECT_LT(Median(heap_growth), 1 << 20) << absl::StrJoin(heap_growth, " ");
-  EXPECT_LT(Median(gpu_growth), 1 << 20) << absl::StrJoin(gpu_growth, " ");
+  });
+}
+
+TEST_P(OwnershipTest, MemoryLevelsOffOverRotatingAddresses) {
+  const auto executor = Must(Load(R"(
+    buffers { name: "x" type: "f32[8,8]" role: INPUT }
+    buffers { name: "y" type: "f32[8,8]" role: OUTPUT }
+    buffers { name: "t" type: "f32[8,8]" }
+    thunks { copy { from: "x" to: "t" } }
+    thunks { gemm { lhs: "t" rhs: "x" out: "y" } })"));
+  Stream& stream = executor->stream();
+  const Memory memory = Must(stream.Allocate(1000 * 256));
+  Must(stream.CopyRepeating({"\0", 1}, memory.data(), memory.bytes()));
+  const auto part = [&](int i) { return Binding{static_cast<char*>(memory.data()) + i % 1000 * 256, 256}; };
+  // The smallest allocation on each run would come to 320,000 bytes.
+  ExpectLevel(stream, 100000, [&] {
+    for (int run = 0; run < 10000; ++run) Must(executor->Run({part(run), part(run + 500)}));
+    Must(executor->Wait());
+    // Captures that earlier launches may have used go with the next run.
+    Must(executor->Run({part(0), part(1)}));
+    Must(executor->Wait());
+  });
+  EXPECT_EQ(executor->counters().recordings, 1);
 }
 
 TEST(BorrowedHandlesTest, AreLeftAsTheyWere) {

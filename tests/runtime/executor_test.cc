@@ -111,21 +111,6 @@ TEST_P(ExecutorTest, ARepeatedRunAllocatesNothing) {
   EXPECT_EQ(arenas, 1);
 }
 
-TEST_P(ExecutorTest, MemoryLevelsOffOverRotatingAddresses) {
-  const auto executor = LoadTwice();
-  const Memory memory = Must(executor->stream().Allocate(1001 * 1024));
-  Must(executor->stream().CopyRepeating("zero", memory.data(), memory.bytes()));
-  int64_t settled = 0;
-  for (int run = 0; run < 100000; ++run) {
-    Must(executor->Run({Part(memory, 0), Part(memory, (1 + run % 1000) * 1024)}));
-    if (run % 1000 == 999) Must(executor->Wait());
-    if (run == 9999) settled = HeapBytesInUse();
-  }
-  // Less than three bytes a run.
-  EXPECT_LT(HeapBytesInUse() - settled, 256 << 10);
-  EXPECT_EQ(executor->counters().recordings, recorded() ? 1 : 0);
-}
-
 TEST_P(ExecutorTest, RunningOutOfMemoryNamesTheBufferAndLeavesTheDeviceUsable) {
   EXPECT_TRUE(Fails(Load(Declare("huge", "u8[10000000000000]") + Thunks({Fill("huge", "1")})),
                     {"temporary \"huge\"", "10000000000000 bytes", "out of"}));

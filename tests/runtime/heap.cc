@@ -1,7 +1,5 @@
 #include "tests/runtime/heap.h"
 
-#include <malloc.h>
-
 #include <cstdlib>
 #include <new>
 
@@ -20,10 +18,5 @@ void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
 namespace thunkrt::testing {
 
 int64_t AllocationsOnThisThread() { return allocations; }
-
-int64_t HeapBytesInUse() {
-  const struct mallinfo2 heap = mallinfo2();
-  return static_cast<int64_t>(heap.uordblks + heap.hblkhd);
-}
 
 }  // namespace thunkrt::testing

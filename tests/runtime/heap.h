@@ -7,7 +7,5 @@ namespace thunkrt::testing {
 
 // How often this thread has called operator new.
 int64_t AllocationsOnThisThread();
-// What malloc has handed out and not been given back, in all threads.
-int64_t HeapBytesInUse();
 
 }  // namespace thunkrt::testing

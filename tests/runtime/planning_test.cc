@@ -26,8 +26,7 @@ Command Loop(Block body) { return {.action = Command::Repeat{2}, .blocks = {std:
 Command Branch(Block body) { return {.action = Command::Switch{}, .blocks = {std::move(body)}}; }
 
 Block Ordered(Block commands) {
-  std::vector<Place> places;
-  for (int32_t slot = 0; slot < 200; ++slot) places.push_back({.region = slot});
+  const std::vector<Place> places = {{.region = 0}, {.region = 1}};
   Order(absl::MakeSpan(commands), places, /*overlap=*/true);
   return commands;
 }
@@ -109,6 +108,7 @@ TEST(ArenaTest, ReusesMemoryAlongAChainButNotBetweenChains) {
   const ArenaLayout layout = LayOutArena(block, sizes, kNoScratch, /*compact=*/false);
   EXPECT_EQ(layout.bytes, 16 * 2 * kBytes);
   std::vector<Place> places;
+  places.reserve(160);
   for (const int64_t offset : layout.offsets) places.push_back({0, offset});
   Order(absl::MakeSpan(block), places, /*overlap=*/true);
   for (int i = 0; i < 160; ++i) EXPECT_EQ(block[i].after.size(), i % 10 == 0 ? 0 : 1) << i;

@@ -69,11 +69,30 @@ TEST_P(StopTest, LoopsWithSlowTripsStopWithinASecondsWorthOfThem) {
   EXPECT_LE(TripsUntilStopped(For(10, "", {For(10, "", {For(10, "", {slow_trip_})})})), 20);
 }
 
-TEST_P(StopTest, AKernelCanWatchTheFlag) {
-  const auto executor = Must(
-      Load(Source("__global__ void k(const volatile unsigned* flag) { while (!thunkrt::StopRequested(flag)) {} }") +
-           Thunks({Launch("k", "{stop_flag: true}")})));
-  EXPECT_TRUE(absl::IsDeadlineExceeded(RunOnce(*executor, {}, {.timeout_seconds = 0.05}).status()));
+TEST_P(StopTest, WhatFollowsAStoppedLoopDoesNotRun) {
+  const std::string endless = For(1000000000000, "", {Add("trips", 0)});
+  const std::string watcher = Launch("watch", "{stop_flag: true}, {read_write: 'trips'}");
+  const std::string after = Add("trips", 1);
+  for (const auto& body : {std::vector{endless, after},
+                           {watcher, after},
+                           {For(100, "", {endless, after})},
+                           {endless, For(100, "", {after}), Conditional("go", {{after}})}}) {
+    EXPECT_EQ(TripsUntilStopped("sequential { " + List("body", body) + "}"), 0);
+  }
+}
+
+TEST_P(StopTest, ADeadlineHoldsWhileAnotherThreadIsHeldUpByTheRun) {
+  const auto executor = Halving();
+  Must(RunOnce(*executor, finite_));
+  // Loading and dropping wait for the whole GPU. The cancel keeps a failure here from being a hang.
+  const std::jthread loader([&](const std::stop_token& done) {
+    while (!done.stop_requested()) Halving();
+  });
+  const std::jthread last_resort([&](const std::stop_token& done) {
+    for (int i = 0; i < 500 && !done.stop_requested(); ++i) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    executor->Cancel();
+  });
+  EXPECT_TRUE(absl::IsDeadlineExceeded(RunOnce(*executor, endless_, {.timeout_seconds = 0.3}).status()));
 }
 
 TEST_P(StopTest, ARunThatEndedInTimeIsNotFailedByALateWait) {

@@ -45,7 +45,9 @@ TEST(VerifierTest, RefusesBadBuffersAndModules) {
 }
 
 TEST(VerifierTest, RefusesBadThunks) {
-  const std::string pinned = "buffers { name: 'h' type: 'f32[4]' role: IN_OUT memory: PINNED_HOST }";
+  const std::string more = "buffers { name: 'h' type: 'f32[4]' role: IN_OUT memory: PINNED_HOST }" +
+                           View("last", "f32[]", "t", 12) + View("m", "f32[2,2]", "in", 0) +
+                           View("product", "f32[2,2]", "t", 0);
   const std::pair<std::string, std::string_view> cases[] = {
       {"name: 'x'", "has no kind"},
       {Fill("in", "0"), "read-only input"},
@@ -66,6 +68,12 @@ TEST(VerifierTest, RefusesBadThunks) {
       {Launch("k", "{s32: 1 early: true}"), "no buffer"},
       {Launch("k", "{write: 't'}, {read: 'half' early: true}"), "marked early but is written by"},
       {For(-1, "", {}), "negative"},
+      {"for {}", "no count"},
+      {For(2, "", {Copy("half", "small"), Fill("t", "1")}), "is read before"},
+      {For(1, "", {Fill("half", "1"), Launch("k", "{read: 'last'}")}), "\"last\" is read before"},
+      {"gemm { lhs: 'm' rhs: 'm' out: 'product' beta: 1 }", "\"product\" is read before"},
+      {"gemm { lhs: 'm' rhs: 'm' out: 'product' c: 'm' }", "without beta"},
+      {"gemm { lhs: 'm' rhs: 'm' out: 'product' sizes { m: 2 n: 2 } }", "needs m, n and k"},
       {For(2, "t", {}), "must be s32[] or s64[]"},
       {For(3000000000, "i", {}), "make it s64"},
       {For(2, "i", {Fill("i", "0")}), "no thunk may write"},
@@ -82,7 +90,7 @@ TEST(VerifierTest, RefusesBadThunks) {
       {"custom_call { target: 'f' args { s32: 1 } }", "attributes"},
   };
   for (const auto& [text, cause] : cases)
-    EXPECT_TRUE(Fails(Verify(kHead + pinned + Thunks({text})), {"thunks[0]", cause})) << text;
+    EXPECT_TRUE(Fails(Verify(kHead + more + Thunks({text})), {"thunks[0]", cause})) << text;
 }
 
 TEST(VerifierTest, ATripMayReadWhatOnlyEarlierTripsWrite) {

@@ -36,3 +36,7 @@ __global__ void fold(const T* value, uint64_t* hash) {
   thunkrt::WaitForInputs();
   *hash = *hash * 1000003 + *value + 1;
 }
+
+__global__ void watch(const volatile unsigned* stop_flag, int*) {
+  while (!thunkrt::StopRequested(stop_flag)) __nanosleep(1000);
+}

@@ -129,7 +129,7 @@ TEST_P(ControlTest, NestsToTheLimit) {
 
 TEST_P(ControlTest, ConditionsThatWouldMultiplyWithoutBoundAreRefused) {
   std::string thunk = Fill("p", "false");
-  for (int depth = 0; depth < 40; ++depth) thunk = "while { predicate: 'p' condition { " + thunk + " } }";
+  for (int depth = 0; depth < 40; ++depth) thunk = absl::StrCat("while { predicate: 'p' condition { ", thunk, " } }");
   EXPECT_TRUE(Fails(Load(Declare("p", "pred[]") + Thunks({thunk})), {"limit of 2000000"}));
 }
 

@@ -179,12 +179,28 @@ TEST_P(KernelTest, IsCheckedAgainstItsSignatureAndTheDeviceAtLoad) {
   };
   EXPECT_TRUE(
       Fails(load("{read_write: 'x'}"), {"program:3: thunks[0] (kernel)", "add has 3 parameters but is given 1"}));
-  EXPECT_TRUE(Fails(load("{read_write: 'x'}, {f32: 1}, {s32: 1}"),
-                    {"args[1] is a floating-point number", "an integer of 4 bytes"}));
-  EXPECT_TRUE(Fails(load("{read_write: 'x'}, {s32: 1}, {s64: 1}"), {"args[2] is an integer of 8 bytes"}));
+  EXPECT_TRUE(
+      Fails(load("{read_write: 'x'}, {f32: 1}, {s32: 1}"), {"args[1] is a value of f32", "an integer of 4 bytes"}));
+  EXPECT_TRUE(Fails(load("{read_write: 'x'}, {s32: 1}, {s64: 1}"), {"args[2] is a value of s64"}));
   EXPECT_TRUE(Fails(load("{s64: 0}, {s32: 1}, {s32: 1}"), {"args[0]", "takes a pointer"}));
   EXPECT_TRUE(
       Fails(load("{read_write: 'x'}, {s32: 1}, {s32: 1}", "grid: [1,65536,1] block: 1"), {"grid y is 65536", "65535"}));
+}
+
+TEST_P(KernelTest, SwappedArgumentsAndWrongElementTypesAreRefused) {
+  const auto load = [&](std::string_view type, std::string_view args) {
+    return Load(Declare("x", type, "INPUT") + Declare("y", type, "OUTPUT") +
+                Source("__global__ void k(const float* x, float* y, thunkrt::bf16 a) {}") +
+                Thunks({Launch("k", args)}));
+  };
+  const std::string right = "{read: 'x'}, {write: 'y'}, {scalar {type: 'bf16' value: '1'}}";
+  for (const char* type : {"f32[2]", "c64[2]", "u8[8]"}) EXPECT_EQ(load(type, right).status(), absl::OkStatus());
+  EXPECT_TRUE(Fails(load("f64[2]", right), {"args[0] is a buffer of f64", "const pointer to f32"}));
+  EXPECT_TRUE(Fails(load("s32[2]", right), {"args[0] is a buffer of s32"}));
+  EXPECT_TRUE(
+      Fails(load("f32[2]", "{write: 'y'}, {read: 'x'}, {s32: 0}"), {"args[0] is a written buffer", "const pointer"}));
+  EXPECT_TRUE(Fails(load("f32[2]", "{read: 'x'}, {write: 'y'}, {scalar {type: 'f16' value: '1'}}"),
+                    {"value of f16", "takes bf16"}));
 }
 
 TEST_P(KernelTest, CompileErrorsNameTheModuleAndLine) {

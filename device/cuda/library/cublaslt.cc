@@ -106,16 +106,16 @@ uint32_t Alignment(const Operand& operand, const MatrixStrides& strides, Element
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<CublasLt>> CublasLt::Open(std::shared_ptr<const Context> context, void* lent) {
+absl::StatusOr<std::shared_ptr<CublasLt>> CublasLt::Open(const std::shared_ptr<const Context>& context, void* lent) {
   RETURN_IF_ERROR(api().status());
-  auto* handle = static_cast<cublasLtHandle_t>(lent);
-  if (lent == nullptr) RETURN_IF_ERROR(LT(cublasLtCreate, &handle));
-  return std::shared_ptr<CublasLt>(new CublasLt(std::move(context), handle, lent == nullptr));
-}
-
-CublasLt::~CublasLt() {
-  const ScopedContext scoped(*context_);
-  if (owned_) api()->cublasLtDestroy(handle_);
+  const auto create = []() -> absl::StatusOr<void*> {
+    cublasLtHandle_t handle = nullptr;
+    RETURN_IF_ERROR(LT(cublasLtCreate, &handle));
+    return handle;
+  };
+  const auto destroy = [](void* handle) { api()->cublasLtDestroy(static_cast<cublasLtHandle_t>(handle)); };
+  ASSIGN_OR_RETURN(auto handle, lent ? std::shared_ptr<void>(context, lent) : context->Borrow(create, destroy));
+  return std::shared_ptr<CublasLt>(new CublasLt(std::move(handle)));
 }
 
 std::string CublasLt::name() const {

@@ -18,21 +18,17 @@ namespace thunkrt::cuda {
 class CublasLt {
  public:
   // Makes a handle unless one is `lent`.
-  static absl::StatusOr<std::shared_ptr<CublasLt>> Open(std::shared_ptr<const Context> context, void* lent);
+  static absl::StatusOr<std::shared_ptr<CublasLt>> Open(const std::shared_ptr<const Context>& context, void* lent);
   CublasLt(const CublasLt&) = delete;
-  ~CublasLt();
 
-  cublasLtHandle_t handle() const { return handle_; }
+  cublasLtHandle_t handle() const { return static_cast<cublasLtHandle_t>(handle_.get()); }
   // "cuBLASLt 13.1.0"
   std::string name() const;
 
  private:
-  CublasLt(std::shared_ptr<const Context> context, cublasLtHandle_t handle, bool owned)
-      : context_(std::move(context)), handle_(handle), owned_(owned) {}
+  explicit CublasLt(std::shared_ptr<void> handle) : handle_(std::move(handle)) {}
 
-  std::shared_ptr<const Context> context_;
-  cublasLtHandle_t handle_;
-  bool owned_;
+  std::shared_ptr<void> handle_;
 };
 
 // A problem with all of its epilogue, for operands of certain alignments.

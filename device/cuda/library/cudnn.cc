@@ -107,14 +107,14 @@ absl::StatusOr<std::vector<Descriptor>> Descriptor::GetDescriptors(cudnnBackendA
 
 absl::StatusOr<std::shared_ptr<Cudnn>> Cudnn::Open(std::shared_ptr<const Context> context, void* lent) {
   RETURN_IF_ERROR(api().status());
-  auto* handle = static_cast<cudnnHandle_t>(lent);
-  if (lent == nullptr) RETURN_IF_ERROR(DNN(cudnnCreate, &handle));
-  return std::shared_ptr<Cudnn>(new Cudnn(std::move(context), handle, lent == nullptr));
-}
-
-Cudnn::~Cudnn() {
-  const ScopedContext scoped(*context_);
-  if (owned_) api()->cudnnDestroy(handle_);
+  const auto create = []() -> absl::StatusOr<void*> {
+    cudnnHandle_t handle = nullptr;
+    RETURN_IF_ERROR(DNN(cudnnCreate, &handle));
+    return handle;
+  };
+  const auto destroy = [](void* handle) { api()->cudnnDestroy(static_cast<cudnnHandle_t>(handle)); };
+  ASSIGN_OR_RETURN(auto handle, lent ? std::shared_ptr<void>(context, lent) : context->Borrow(create, destroy));
+  return std::shared_ptr<Cudnn>(new Cudnn(std::move(context), std::move(handle)));
 }
 
 size_t Cudnn::version() const { return api()->cudnnGetVersion(); }
@@ -126,10 +126,10 @@ std::string Cudnn::name() const {
 absl::Status Cudnn::Execute(CUstream stream, const Descriptor& plan, const Descriptor& addresses) const {
   RETURN_IF_ERROR(addresses.status());
   CUstream before = nullptr;
-  RETURN_IF_ERROR(DNN(cudnnGetStream, handle_, &before));
-  RETURN_IF_ERROR(DNN(cudnnSetStream, handle_, stream));
-  absl::Status status = DNN(cudnnBackendExecute, handle_, plan.handle(), addresses.handle());
-  if (!owned_) status.Update(DNN(cudnnSetStream, handle_, before));
+  RETURN_IF_ERROR(DNN(cudnnGetStream, handle(), &before));
+  RETURN_IF_ERROR(DNN(cudnnSetStream, handle(), stream));
+  absl::Status status = DNN(cudnnBackendExecute, handle(), plan.handle(), addresses.handle());
+  status.Update(DNN(cudnnSetStream, handle(), before));
   return status;
 }
 

@@ -92,10 +92,9 @@ class Cudnn {
   // Makes a handle unless one is `lent`.
   static absl::StatusOr<std::shared_ptr<Cudnn>> Open(std::shared_ptr<const Context> context, void* lent);
   Cudnn(const Cudnn&) = delete;
-  ~Cudnn();
 
   const Context& context() const { return *context_; }
-  cudnnHandle_t handle() const { return handle_; }
+  cudnnHandle_t handle() const { return static_cast<cudnnHandle_t>(handle_.get()); }
   // 91400 for 9.14.0. It is that of the library in use, which may be older than the headers.
   size_t version() const;
   // "cuDNN 9.14.0"
@@ -105,12 +104,11 @@ class Cudnn {
   absl::Status Execute(CUstream stream, const Descriptor& plan, const Descriptor& addresses) const;
 
  private:
-  Cudnn(std::shared_ptr<const Context> context, cudnnHandle_t handle, bool owned)
-      : context_(std::move(context)), handle_(handle), owned_(owned) {}
+  Cudnn(std::shared_ptr<const Context> context, std::shared_ptr<void> handle)
+      : context_(std::move(context)), handle_(std::move(handle)) {}
 
   std::shared_ptr<const Context> context_;
-  cudnnHandle_t handle_;
-  bool owned_;
+  std::shared_ptr<void> handle_;
 };
 
 }  // namespace thunkrt::cuda
