@@ -180,8 +180,9 @@ Case RandomGemm(Dice& dice) {
   matrix("lhs", type, m, k);
   matrix("rhs", type, k, n);
   if (dice.Flip()) made.options += " alpha: -2";
-  if (dice.Flip()) made.options += " beta: 3";
-  if (dice.Flip()) matrix("c", out, m, n);
+  const bool beta = dice.Flip(), c = dice.Flip();
+  if (beta || c) made.options += beta ? " beta: 3" : " beta: 0";
+  if (c) matrix("c", out, m, n);
   if (dice.Flip()) made.arrays += Array("bias", out, {n});
   const std::string_view activation = dice.Pick({"NONE", "RELU", type == "s8" ? "NONE" : "GELU"});
   if (!type.starts_with("c")) absl::StrAppend(&made.options, " activation: ", activation);
