@@ -15,7 +15,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -28,6 +27,10 @@ REPEATS = 10
 # As long as `thunkrt bench` warms up, since a GPU slows down as it heats.
 WARM_UP_SECONDS = 0.2
 TIMED_SECONDS = 0.4
+# At its power limit a GPU's speed depends by up to a tenth on the last second's work. So the two sides take turns, each
+# after a rest as long as a process takes to start, and each is given its better median.
+ROUNDS = 2
+REST_SECONDS = 0.7
 SPEED_TARGET = 0.97
 CHAIN_LENGTH = 32
 
@@ -198,8 +201,8 @@ class Bench:
         report = subprocess.run(self.command("bench", *arguments, "--json"), check=True, stdout=subprocess.PIPE)
         return dict(json.loads(report.stdout))
 
-    def compare(self, name: str, case: Case, untuned: bool) -> tuple[float, list[str]]:
-        """Prints a row. Gives the speed relative to PyTorch's, and the command that checks the answer."""
+    def compare(self, name: str, case: Case, untuned: bool) -> list[str]:
+        """Prints a row. Gives what is wrong with the answer or the speed."""
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = case.tf32
         expected = case.call()
         folder = Path(tempfile.mkdtemp(dir=self.folder))
@@ -213,21 +216,27 @@ class Bench:
             save(folder / f"{field}.npy", array)
         program = [str(folder / "program.txtpb"), *(f"--input={field}={folder}/{field}.npy" for field in case.inputs)]
 
-        samples = time_torch(case.call)
-        theirs = statistics.median(samples)
-        runs = f"--runs={len(samples)}"
-        ours = self.time(*program, runs, "--tune")["median_ms"] / REPEATS
+        exact = {torch.int32: 0, torch.bfloat16: 3e-2, torch.float16: 5e-3}
+        tolerance = 5e-3 if case.tf32 else exact.get(expected.dtype, 2e-4)
+        typical = float(expected.abs().float().square().mean().sqrt())
+        expect = [f"--expect={folder}/{case.result}.npy", f"--rtol={tolerance}", f"--atol={tolerance * typical}"]
+        # This also tunes, so that the timed runs find the choice in the cache and start on a rested GPU.
+        check = subprocess.run(self.command("run", *program, "--tune", *expect), capture_output=True, text=True)
+        faults = [f"{name}: {check.stdout}{check.stderr}"] if check.returncode != 0 else []
+
+        theirs = ours = float("inf")
+        for _ in range(ROUNDS):
+            time.sleep(REST_SECONDS)
+            samples = time_torch(case.call)
+            runs = f"--runs={len(samples)}"
+            theirs = min(theirs, statistics.median(samples))
+            ours = min(ours, self.time(*program, runs, "--tune")["median_ms"] / REPEATS)
         row = f"{name:40}{theirs:12.4f}{ours:12.4f}{theirs / ours:8.3f}"
         if untuned:
             report = self.time(*program, runs)
             row += f"{theirs * REPEATS / report['median_ms']:10.3f}{report['load_ms']:10.0f}"
         print(row, flush=True)
-
-        exact = {torch.int32: 0, torch.bfloat16: 3e-2, torch.float16: 5e-3}
-        tolerance = 5e-3 if case.tf32 else exact.get(expected.dtype, 2e-4)
-        typical = float(expected.abs().float().square().mean().sqrt())
-        check = [f"--expect={folder}/{case.result}.npy", f"--rtol={tolerance}", f"--atol={tolerance * typical}"]
-        return theirs / ours, self.command("run", *program, "--tune", *check)
+        return faults + ([f"{name}: below {SPEED_TARGET}"] if theirs / ours < SPEED_TARGET else [])
 
     def chains(self, name: str, chains: Chains) -> float:
         """Prints a row. Gives how much faster the chains run when they may overlap."""
@@ -267,17 +276,14 @@ def main() -> int:
     print(f"{'':40}{'PyTorch ms':>12}{'thunkrt ms':>12}{'speed':>8}{untuned_header}")
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(flags.thunkrt, Path(folder))
-        results = {name: bench.compare(name, make(), flags.untuned) for name, make in CASES.items() if wanted(name)}
-        faults = [f"{name}: below {SPEED_TARGET}" for name, (speed, _) in results.items() if speed < SPEED_TARGET]
+        faults = []
+        for name, make in CASES.items():
+            if wanted(name):
+                faults += bench.compare(name, make(), flags.untuned)
         print(f"{'':40}{'in order ms':>12}{'overlap ms':>12}{'gain':>8}")
         for name, chains in CHAINS.items():
             if wanted(name) and bench.chains(name, chains) < chains.target:
                 faults.append(f"{name}: below {chains.target}")
-        # Nothing is timed any more, so the checks may share the GPU.
-        with ThreadPoolExecutor(max_workers=8) as pool:
-            run = partial(subprocess.run, capture_output=True, text=True)
-            checks = zip(results, pool.map(run, [check for _, check in results.values()]), strict=True)
-        faults += [f"{name}: {check.stdout}{check.stderr}" for name, check in checks if check.returncode != 0]
     print("\n".join(faults) or "Every answer agrees with PyTorch's, and every target is met.")
     return 1 if faults else 0
 

@@ -104,7 +104,9 @@ class Tuner final : public Contest {
     std::string name;
     SharedRecipe recipe;
     Fingerprint result;
+    // Weighted: the library's own first choice loses only to one that is faster by more than timings waver.
     double seconds = 0;
+    double weight = 1;
   };
 
   Tuner(Stream& stream, const Search& search, Trial& trial, double budget_seconds)
@@ -119,7 +121,8 @@ class Tuner final : public Contest {
     entries_.push_back(*std::move(entry));
   }
   void Decline(const absl::Status&) override {}
-  bool open() const override { return absl::Now() < deadline_; }
+  // The last quarter of the budget is kept for the finalists.
+  bool open() const override { return absl::Now() < deadline_ - budget_ / 4; }
   bool empty() const override { return entries_.empty(); }
 
   // Only if not empty().
@@ -132,10 +135,11 @@ class Tuner final : public Contest {
     entries_.resize(std::min(entries_.size(), kFinalists));
     if (entries_.size() == 1) return entries_[0];
     for (Entry& entry : entries_) entry.seconds = 0;
-    for (int round = 0; round < kFinalRounds && (round == 0 || open()); ++round) {
+    const absl::Time end = absl::Now() + budget_ / 4;
+    for (int round = 0; round < kFinalRounds && (round == 0 || absl::Now() < end); ++round) {
       for (Entry& entry : entries_) {
         ASSIGN_OR_RETURN(const double seconds, trial_.Seconds(*entry.recipe));
-        entry.seconds += seconds;
+        entry.seconds += seconds * entry.weight;
       }
     }
     return *std::ranges::min_element(entries_, {}, &Entry::seconds);
@@ -143,14 +147,16 @@ class Tuner final : public Contest {
 
  private:
   static constexpr double kCloseFactor = 1.2;
+  static constexpr double kFirstChoiceWeight = 0.98;
   static constexpr size_t kFinalists = 4;
-  static constexpr int kFinalRounds = 4;
+  static constexpr int kFinalRounds = 16;
 
   absl::StatusOr<Entry> Try(const std::string& name, Build build) {
-    Entry entry{.name = name};
+    Entry entry{.name = name, .weight = entries_.empty() ? kFirstChoiceWeight : 1};
     ASSIGN_OR_RETURN(entry.recipe, Make(stream_, search_, build));
     ASSIGN_OR_RETURN(entry.result, trial_.Result(*entry.recipe));
     ASSIGN_OR_RETURN(entry.seconds, trial_.Seconds(*entry.recipe));
+    entry.seconds *= entry.weight;
     return entry;
   }
 

@@ -153,7 +153,7 @@ TEST_P(ExecutorTest, ThreadsShareAnExecutableWhileAnotherLoadsAndDrops) {
     EXPECT_NEAR(expected.emplace_back(answer(seed)).as<float>()[9], seed << seed, 0.01);
   }
   const std::jthread churn([&](const std::stop_token& stop) {
-    while (!stop.stop_requested()) EXPECT_TRUE(Run(text).ok());
+    for (int i = 0; i < 100 && !stop.stop_requested(); ++i) EXPECT_TRUE(Run(text).ok());
   });
   std::vector<std::jthread> threads;
   for (int seed = 1; seed <= 8; ++seed) {

@@ -15,7 +15,7 @@ namespace {
 using Kind = ConvolutionProblem::Kind;
 
 // How many of the heuristic's fused engines are worth a try; the rest of the time goes to the plain ones.
-constexpr size_t kFusedCandidates = 6;
+constexpr size_t kFusedCandidates = 12;
 
 // How far the windows reach, from the start of the padding.
 int64_t Reach(const ConvolutionProblem& p, int d) {
