@@ -87,7 +87,7 @@ struct ProgramBuilder::State {
           absl::StrCat(checked->where(), ": thunks are nested past the limit of ", kMaxNesting));
     }
     const size_t before = first_writes.size();
-    const absl::Status status = fill(*checked);
+    absl::Status status = fill(*checked);
     if (status.ok()) return Append(thunk);
     for (; first_writes.size() > before; first_writes.pop_back()) written.erase(first_writes.back());
     return status;

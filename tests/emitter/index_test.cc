@@ -25,7 +25,7 @@ int64_t Evaluate(const IndexSpace& space, const Index& index, const std::vector<
 }
 
 TEST(IndexTest, SimplifyingNeverChangesAValue) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the same trials every time.
   const auto between = [&](int64_t low, int64_t high) {
     return std::uniform_int_distribution<int64_t>(low, high)(random);
   };

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <numeric>
-#include <random>
 
 #include "tests/emitter/large_module.h"
 
@@ -30,7 +29,7 @@ ON_EVERY_TARGET(LargeTest);
 
 TEST_P(LargeTest, ParallelKernelsAgreeWithPlainLoops) {
   Integers x(kRows * kColumns);
-  std::ranges::generate(x, [random = std::mt19937(1)]() mutable { return static_cast<int>(random() % 120) - 10; });
+  for (size_t i = 0; i < x.size(); ++i) x[i] = static_cast<int>(i * i % 1000003 % 120) - 10;
   const std::vector<Integers> want = Expected(x);
   for (const char* target : {"sm_90", "host"}) {
     const auto executor = Must(Load(Must(Emit(LargeModule(), {.target = target}))));

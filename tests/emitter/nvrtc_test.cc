@@ -16,8 +16,8 @@ void ExpectCompiles(const std::string& text) {
 }
 
 // Applies each of the operations in turn to an array of `type`, and then `last`, in which $ is the type.
-std::string Chain(std::string_view type, std::vector<std::string_view> unary, std::vector<std::string_view> binary,
-                  std::string_view last) {
+std::string Chain(std::string_view type, const std::vector<std::string_view>& unary,
+                  const std::vector<std::string_view>& binary, std::string_view last) {
   std::string text = "v0 = $[4,4] parameter(0) at = s32[4,64] parameter(1)";
   int n = 0;
   for (const std::string_view opcode : unary)

@@ -67,6 +67,23 @@ TEST_P(OperationTest, AFoldedReluPassesNanOn) {
         {"[[nan,1],[-2,3]]", "[[1,0],[0,1]]"}, {"[[nan,nan],[0,3]]"});
 }
 
+TEST_P(OperationTest, ANanKeepsItsSignAndPayload) {
+  Check(Hlo("c = f32[3] constant({1, nan(0x1234), -nan}) y = u32[3] bitcast-convert(c)"), {},
+        {"[1065353216,2139099700,4290772992]"});
+}
+
+TEST_P(OperationTest, ArgmaxFindsTheFirstNan) {
+  Check(
+      Hlo(R"(x = f32[] parameter(0) nans = f32[990] broadcast(x), dimensions={} low = f32[] constant(-inf) zero = s32[] constant(0)
+      v = f32[1027] pad(nans, low), padding=37_0 i = s32[1027] iota(), iota_dimension=0
+      r = (f32[], s32[]) reduce(v, i, low, zero), dimensions={0}, to_apply=best)",
+          R"(
+      best { a = f32[] parameter(0) i = s32[] parameter(1) b = f32[] parameter(2) j = s32[] parameter(3)
+             g = pred[] compare(a, b), direction=GT n = pred[] compare(a, a), direction=NE c = pred[] or(g, n)
+             x = f32[] select(c, a, b) y = s32[] select(c, i, j) t = (f32[], s32[]) tuple(x, y) })"),
+      {"nan"}, {"nan", "37"});
+}
+
 TEST_P(OperationTest, EmptyArrays) {
   Check(Hlo(R"(x = f32[0,5] parameter(0) seven = f32[] constant(7) n = f32[0,5] negate(x)
       r = f32[5] reduce(x, seven), dimensions={0}, to_apply=add p = f32[1,5] pad(x, seven), padding=1_0x0_0

@@ -24,7 +24,8 @@ TEST(StructureTest, AChainWithBroadcastsSlicesAndGathersIsOneKernelWithWideLoads
   const ProgramPtr program = Must(Emit(text));
   EXPECT_EQ(Outline(program), "kernel");
   const std::string& source = program->scope().modules()[0].code.source.text;
-  EXPECT_THAT(source, AllOf(HasSubstr("LoadPack<4>(p1"), HasSubstr("LoadPack<4>(p2"), HasSubstr("StorePack<4>")));
+  EXPECT_THAT(source, AllOf(HasSubstr("LoadPack<4>(p1"), HasSubstr("LoadPack<4>(p2"), HasSubstr("StorePack<4>"),
+                            Not(HasSubstr("__restrict__"))));
   EXPECT_NE(OutlineOf(text, {.fuse = false}), "kernel");
 }
 

@@ -41,6 +41,10 @@ TEST(SyntaxTest, SaysWhatOtherTextIs) {
   EXPECT_TRUE(Fails(Emit(Hlo("c = f32[99] constant({...})")), {"m.hlo:2: c (constant)", "{...}", kHow}));
   EXPECT_TRUE(Fails(Emit(" \n"), {"no HLO", kHow}));
   EXPECT_TRUE(Fails(Emit(std::string("\xFF\xFEH\0l\0", 6)), {"UTF-16"}));
+  EXPECT_TRUE(Fails(Emit(Hlo("x = f32[] parameter(0)", "", ", num_partitions=4")), {"m.hlo:1", "one device"}));
+  EXPECT_TRUE(
+      Fails(Emit(Hlo("x = f32[] parameter(0) y = s32[] convert(x)", "", ", input_output_alias={ {}: (0, {}) }")),
+            {"cannot take the place"}));
   EXPECT_TRUE(Fails(Emit(kShort, {.target = "tpu"}), {"\"tpu\" is no target"}));
 }
 
@@ -59,6 +63,12 @@ TEST(SyntaxTest, RefusesAnInstructionByLineAndName) {
       {"f32[2,2] dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}", "differ in size"},
       {"pred[2,3] compare(x, x), direction=UP", "one of EQ"},
       {"f32[2,3] call(x), to_apply=main", "not a computation defined before it"},
+      {"f32[2,3] reverse(x), dimension={0}", "no attribute named dimension"},
+      {"f32[2,3] reverse(x)", "lacks the attribute dimensions"},
+      {"pred[2,3] compare(x, x), direction=EQ, direction=NE", "given twice"},
+      {"pred[2,3] compare(x, x), direction=LT, type=UNSIGNED", "one of TOTALORDER, FLOAT"},
+      {"(f32[2,3]) negate(x)", "not a tuple"},
+      {"f16[] constant(nan(0x400))", "not the payload"},
       {"s8[2] constant({1, 300})", "does not fit"},
       {"f32[2,3] custom-call(x), custom_call_target=\"lapack_sgetrf_ffi\"", "LAPACK"},
   };

@@ -30,7 +30,7 @@ std::string RealLiteral(ElementType type, double value, std::string_view bytes) 
 std::string LiteralOf(const Node& constant) {
   const HostArray& array = *constant.get<Literal>();
   const ElementType type = RealType(constant.shape.type);
-  const std::string real = RealLiteral(type, array.Get(0).real(), array.bytes().substr(0, ByteSize(type)));
+  std::string real = RealLiteral(type, array.Get(0).real(), array.bytes().substr(0, ByteSize(type)));
   if (!IsComplex(constant.shape.type)) return real;
   return absl::StrCat(CType(constant.shape.type), "{", real, ", ",
                       RealLiteral(type, array.Get(0).imag(), array.bytes().substr(ByteSize(type))), "}");
@@ -52,7 +52,7 @@ Names Writer::Elements(absl::Span<Node* const> values, const Index& index) {
 }
 
 Index Writer::Position(const Strided& view, const Index& index, const Node* start, int64_t array_elements) {
-  const Index position = space().Strided(index, view.dims, view.strides) + view.offset;
+  Index position = space().Strided(index, view.dims, view.strides) + view.offset;
   if (start == nullptr) return position;
   return position + space().Named(Element(start, index), (array_elements - 1) / view.unit + 1) * view.unit;
 }

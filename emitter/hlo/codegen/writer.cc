@@ -91,12 +91,12 @@ void Writer::AddScalar(std::string_view name, int64_t value) {
   kernel_.args.emplace_back(value);
 }
 
-// What is read is not __restrict__: the compiler would be free to read it before the wait.
+// Nothing is __restrict__: the compiler would take what is only read for constant, and might read it before the wait.
 GeneratedKernel Writer::Finish() {
   for (size_t i = 0; i < arguments_.size(); ++i) {
     const Access access = arguments_[i].buffer.access;
-    kernel_.parameters.push_back(absl::StrCat(access == Access::kRead ? "const " : "", CType(arguments_[i].type),
-                                              access == Access::kWrite ? "* __restrict__ p" : "* p", i));
+    kernel_.parameters.push_back(
+        absl::StrCat(access == Access::kRead ? "const " : "", CType(arguments_[i].type), "* p", i));
     kernel_.args.emplace_back(arguments_[i].buffer);
   }
   kernel_.body = text();

@@ -22,8 +22,10 @@ Index operator+(Index a, const Index& b) {
     auto* place = std::ranges::lower_bound(a.terms, term.first, {}, &Index::Term::first);
     if (place == a.terms.end() || place->first != term.first) {
       a.terms.insert(place, term);
-    } else if ((place->second += term.second) == 0) {
+    } else if (place->second == -term.second) {
       a.terms.erase(place);
+    } else {
+      place->second += term.second;
     }
   }
   return a;

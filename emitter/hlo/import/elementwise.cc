@@ -120,13 +120,12 @@ Node* JoinBits(GraphBuilder& graph, Node* x, const Shape& shape) {
 
 }  // namespace
 
+bool IsElementwise(std::string_view opcode) { return std::ranges::count(kRows, opcode, &Row::opcode) > 0; }
+
 Imported ImportElementwise(Site& site) {
   const Row* row = std::ranges::find(kRows, site.instruction.opcode, &Row::opcode);
-  if (row == std::end(kRows)) {
-    return absl::UnimplementedError("this operation is not supported; docs/hlo.md lists those that are");
-  }
-  REQUIRE(site.operands.size() == row->operands && site.tuples.size() == row->operands, "it takes ", row->operands,
-          " arrays");
+
+  REQUIRE(site.operands.size() == row->operands, "it takes ", row->operands, " arrays");
   RETURN_IF_ERROR(CheckAlike(site.operands[0], site.operands.back()));
   const ElementType type = site.operands[0]->shape.type;
   REQUIRE((KindOf(type) & row->kinds) != 0 && (row->result != Paired || ByteSize(type) > 2), "it is not defined for ",
@@ -137,11 +136,13 @@ Imported ImportElementwise(Site& site) {
 Imported ImportCompare(Site& site) {
   constexpr std::string_view kFunctions[] = {"Equal", "NotEqual", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"};
   const int direction = site.attributes.Choice("direction", {"EQ", "NE", "LT", "LE", "GT", "GE"});
-  const bool total = site.attributes.Choice("type", {"TOTALORDER", "FLOAT", "SIGNED", "UNSIGNED"}, 1) == 0 ||
-                     site.attributes.Choice("order", {"TOTAL", "PARTIAL"}, 1) == 0;
+
   Nodes sides = site.operands;
   RETURN_IF_ERROR(CheckAlike(sides[0], sides[1]));
   const ElementType type = sides[0]->shape.type;
+  const std::string_view natural = IsFloat(RealType(type)) ? "FLOAT" : IsSigned(type) ? "SIGNED" : "UNSIGNED";
+  const bool total = site.attributes.Choice("type", {"TOTALORDER", natural}, 1) == 0 ||
+                     site.attributes.Choice("order", {"TOTAL", "PARTIAL"}, 1) == 0;
   for (Node*& side : sides) {
     if (!total || !IsFloat(type)) break;
     side = site.graph.Elementwise({"TotalOrder"}, type == ElementType::kF64 ? ElementType::kS64 : ElementType::kS32,

@@ -64,7 +64,7 @@ absl::Status CheckCalls(const Module& module) {
 }
 
 Imported ImportChecked(Site& site) {
-  const Imported results = ImportOperation(site);
+  Imported results = ImportOperation(site);
   RETURN_IF_ERROR(site.attributes.status());
   if (!results.ok() || ShapesOf(*results) == site.instruction.type.Flatten()) return results;
   return Invalid("it is stated to be ", site.instruction.type.ToString(), " but gives ", Describe(ShapesOf(*results)));

@@ -220,7 +220,7 @@ Imported ImportScatter(Site& site) {
                                      "input_batching_dims", "scatter_indices_batching_dims"};
   REQUIRE(site.operands.size() % 2 == 1, "it takes arrays, indices, and updates for each array");
   const auto middle = site.operands.begin() + std::ssize(site.operands) / 2;
-  const Nodes targets(site.operands.begin(), middle);
+  Nodes targets(site.operands.begin(), middle);
   Nodes updates(middle + 1, site.operands.end());
   const Shape& array = targets[0]->shape;
   const Shape spread = updates[0]->shape;

@@ -1,6 +1,7 @@
 // The table of operations, and those that only pass arrays on.
 #include <algorithm>
 
+#include "absl/strings/str_split.h"
 #include "emitter/hlo/import/site.h"
 
 namespace thunkrt::hlo {
@@ -45,69 +46,110 @@ struct Operation {
   ImportFunction* import;
   // A negative number is the least that is allowed, and kAny is any number.
   int operands;
+  // Those that it may have, between spaces.
+  std::string_view attributes;
   Form form = Form::kArray;
 };
 constexpr int kAny = INT32_MIN;
 
 constexpr Operation kOperations[] = {
-    {"add-dependency", FirstOperand, 2, Form::kTuples},
+    {"add-dependency", FirstOperand, 2, "", Form::kTuples},
     {"after-all", Token, kAny},
-    {"bitcast", Optimised, kAny, Form::kTuples},
+    {"bitcast", Optimised, kAny, "", Form::kTuples},
     {"bitcast-convert", ImportBitcastConvert, 1},
-    {"broadcast", ImportBroadcast, 1},
-    {"call", ImportCall, kAny, Form::kTuples},
-    {"cholesky", ImportCholesky, 1},
+    {"broadcast", ImportBroadcast, 1, "dimensions"},
+    {"call", ImportCall, kAny, "to_apply is_composite", Form::kTuples},
+    {"cholesky", ImportCholesky, 1, "lower"},
     {"clamp", ImportClamp, 3},
-    {"compare", ImportCompare, 2},
-    {"concatenate", ImportConcatenate, -1},
-    {"conditional", ImportConditional, -2, Form::kTuples},
+    {"compare", ImportCompare, 2, "direction type order"},
+    {"concatenate", ImportConcatenate, -1, "dimensions"},
+    {"conditional", ImportConditional, -2, "branch_computations true_computation false_computation", Form::kTuples},
     {"constant", Constant, 0},
     {"convert", ImportConvert, 1},
-    {"convolution", ImportConvolution, 2},
-    {"copy", Operands, 1, Form::kTuples},
-    {"custom-call", ImportCustomCall, kAny, Form::kTuples},
-    {"domain", Operands, 1, Form::kTuples},
-    {"dot", ImportDot, 2},
-    {"dynamic-slice", ImportDynamicSlice, -1},
+    {"convolution", ImportConvolution, 2,
+     "window dim_labels feature_group_count batch_group_count operand_precision algorithm"},
+    {"copy", Operands, 1, "", Form::kTuples},
+    {"custom-call", ImportCustomCall, kAny,
+     "custom_call_target custom_call_has_side_effect output_to_operand_aliasing api_version operand_layout_constraints "
+     "schedule called_computations",
+     Form::kTuples},
+    {"domain", Operands, 1, "domain", Form::kTuples},
+    {"dot", ImportDot, 2,
+     "lhs_batch_dims rhs_batch_dims lhs_contracting_dims rhs_contracting_dims operand_precision algorithm"},
+    {"dynamic-slice", ImportDynamicSlice, -1, "dynamic_slice_sizes"},
     {"dynamic-update-slice", ImportDynamicUpdateSlice, -2},
-    {"fft", ImportFft, 1},
-    {"fusion", Optimised, kAny, Form::kTuples},
-    {"gather", ImportGather, 2},
-    {"get-dimension-size", GetDimensionSize, 1},
-    {"get-tuple-element", GetTupleElement, 1, Form::kTuples},
-    {"infeed", ImportInfeed, 1, Form::kArrays},
-    {"iota", ImportIota, 0},
-    {"map", ImportMap, -1},
-    {"opt-barrier", Operands, 1, Form::kTuples},
-    {"outfeed", ImportOutfeed, 2, Form::kTuples},
-    {"pad", ImportPad, 2},
+    {"fft", ImportFft, 1, "fft_type fft_length"},
+    {"fusion", Optimised, kAny, "kind calls", Form::kTuples},
+    {"gather", ImportGather, 2,
+     "offset_dims collapsed_slice_dims start_index_map operand_batching_dims start_indices_batching_dims "
+     "index_vector_dim slice_sizes indices_are_sorted"},
+    {"get-dimension-size", GetDimensionSize, 1, "dimensions"},
+    {"get-tuple-element", GetTupleElement, 1, "index", Form::kTuples},
+    {"infeed", ImportInfeed, 1, "infeed_config", Form::kArrays},
+    {"iota", ImportIota, 0, "iota_dimension"},
+    {"map", ImportMap, -1, "dimensions to_apply"},
+    {"opt-barrier", Operands, 1, "", Form::kTuples},
+    {"outfeed", ImportOutfeed, 2, "outfeed_shape outfeed_config", Form::kTuples},
+    {"pad", ImportPad, 2, "padding"},
     {"partition-id", OnlyDevice, 0},
-    {"reduce", ImportReduce, -2, Form::kArrays},
-    {"reduce-precision", ImportReducePrecision, 1},
-    {"reduce-window", ImportReduceWindow, -2, Form::kArrays},
+    {"reduce", ImportReduce, -2, "dimensions to_apply", Form::kArrays},
+    {"reduce-precision", ImportReducePrecision, 1, "exponent_bits mantissa_bits"},
+    {"reduce-window", ImportReduceWindow, -2, "window to_apply", Form::kArrays},
     {"replica-id", OnlyDevice, 0},
-    {"reshape", ImportReshape, 1},
-    {"reverse", ImportReverse, 1},
-    {"rng-bit-generator", ImportRngBitGenerator, 1, Form::kArrays},
-    {"scan", ImportScan, -2, Form::kArrays},
-    {"scatter", ImportScatter, -3, Form::kArrays},
+    {"reshape", ImportReshape, 1, "inferred_dimension"},
+    {"reverse", ImportReverse, 1, "dimensions"},
+    {"rng-bit-generator", ImportRngBitGenerator, 1, "algorithm", Form::kArrays},
+    {"scan", ImportScan, -2, "dimensions num_carries is_reverse is_associative to_apply", Form::kArrays},
+    {"scatter", ImportScatter, -3,
+     "update_window_dims inserted_window_dims scatter_dims_to_operand_dims input_batching_dims "
+     "scatter_indices_batching_dims index_vector_dim indices_are_sorted unique_indices to_apply",
+     Form::kArrays},
     {"select", ImportSelect, 3},
-    {"select-and-scatter", ImportSelectAndScatter, 3},
-    {"slice", ImportSlice, 1},
-    {"sort", ImportSort, -1, Form::kArrays},
-    {"topk", ImportTopK, 1, Form::kArrays},
-    {"transpose", ImportTranspose, 1},
-    {"triangular-solve", ImportTriangularSolve, 2},
-    {"tuple", Operands, kAny, Form::kTuples},
-    {"while", ImportWhile, 1, Form::kTuples},
+    {"select-and-scatter", ImportSelectAndScatter, 3, "window select scatter"},
+    {"slice", ImportSlice, 1, "slice"},
+    {"sort", ImportSort, -1, "dimensions is_stable to_apply", Form::kArrays},
+    {"topk", ImportTopK, 1, "k largest is_stable", Form::kArrays},
+    {"transpose", ImportTranspose, 1, "dimensions"},
+    {"triangular-solve", ImportTriangularSolve, 2, "left_side lower unit_diagonal transpose_a"},
+    {"tuple", Operands, kAny, "", Form::kTuples},
+    {"while", ImportWhile, 1, "condition body", Form::kTuples},
 };
+
+// Any instruction may have these, and none changes a result.
+constexpr std::string_view kRemarks =
+    "sharding frontend_attributes backend_config control-predecessors origin statistics";
+
+constexpr Operation kElementwise = {"", ImportElementwise, -1, "result_accuracy"};
+
+bool IsAmong(std::string_view name, std::string_view names) {
+  const std::vector<std::string_view> list = absl::StrSplit(names, ' ');
+  return std::ranges::count(list, name) > 0;
+}
+
+// A misspelt attribute would otherwise read as its default.
+absl::Status CheckAttributes(const Instruction& instruction, const Operation& operation) {
+  for (const Attribute& attribute : instruction.attributes) {
+    if (!IsAmong(attribute.name, operation.attributes) && !IsAmong(attribute.name, kRemarks)) {
+      return Invalid("it has no attribute named ", attribute.name, operation.attributes.empty() ? "" : "; it takes ",
+                     operation.attributes);
+    }
+    if (std::ranges::count(instruction.attributes, attribute.name, &Attribute::name) > 1)
+      return Invalid(attribute.name, " is given twice");
+  }
+  return absl::OkStatus();
+}
 
 }  // namespace
 
 Imported ImportOperation(Site& site) {
   const Instruction& instruction = site.instruction;
   const Operation* operation = std::ranges::find(kOperations, instruction.opcode, &Operation::opcode);
-  if (operation == std::end(kOperations)) return ImportElementwise(site);
+  if (operation == std::end(kOperations)) {
+    if (!IsElementwise(instruction.opcode))
+      return absl::UnimplementedError("this operation is not supported; docs/hlo.md lists those that are");
+    operation = &kElementwise;
+  }
+  RETURN_IF_ERROR(CheckAttributes(instruction, *operation));
   const int64_t given = std::ssize(instruction.operands);
   const int wanted = operation->operands;
   REQUIRE(wanted == kAny || (wanted < 0 ? given >= -wanted : given == wanted), "it has ", given, " operands but takes ",

@@ -8,6 +8,9 @@
 namespace thunkrt::hlo {
 namespace {
 
+// A short row costs little in order, and then any combiner and initial value give what a plain loop would.
+constexpr int64_t kMaxInOrder = 32;
+
 // How many partial results each row gets in a first stage; 1 if it needs none.
 int64_t ChooseParts(const Site& site, const Reduction& r) {
   // The host gives a row to one thread, and cuts it only to keep long sums accurate.
@@ -73,6 +76,24 @@ Node* ReduceMonoid(Site& site, Node* x, Node* initial, const Reduction& r, std::
   return graph.Convert(result, type);
 }
 
+// Threads meet elements out of order. Where array `field` numbers them, the combiner can still be given the earlier one
+// first, on which argmax relies to find the first NaN.
+GraphPtr InOrderOf(const Graph& combiner, size_t field) {
+  GraphBuilder graph;
+  Nodes given;
+  for (const Node* parameter : combiner.parameters) given.push_back(graph.Parameter(parameter->shape));
+  const size_t count = combiner.results.size();
+  Node* swapped = graph.Compare("Less", given[count + field], given[field]);
+  Nodes ordered;
+  for (size_t i = 0; i < given.size(); ++i)
+    ordered.push_back(graph.Select(swapped, given[(i + count) % given.size()], given[i]));
+  return graph.Finish(graph.Map(combiner, ordered));
+}
+
+bool IsNumbering(const Node* x) {
+  return IsInteger(x->shape.type) && (x->is_static_view() ? x->operands[0] : x)->op == Op::kIota;
+}
+
 }  // namespace
 
 GraphPtr MakeMonoid(std::string_view function, ElementType type) {
@@ -87,7 +108,7 @@ Node* IdentityOf(GraphBuilder& graph, std::string_view function, ElementType typ
   return graph.Number(type, function == "Multiply" ? 1 : 0);
 }
 
-Nodes Reduce(Site& site, Nodes arrays, Nodes initial, const Dims& dimensions, GraphPtr combiner,
+Nodes Reduce(Site& site, Nodes arrays, Nodes initial, const Dims& dimensions, const GraphPtr& combiner,
              std::optional<bool> across_rows) {
   GraphBuilder& graph = site.graph;
   const Dims dims = arrays[0]->shape.dims;
@@ -101,8 +122,7 @@ Nodes Reduce(Site& site, Nodes arrays, Nodes initial, const Dims& dimensions, Gr
   Nodes results = initial;
   const std::string_view monoid = MonoidOf(*combiner);
   if (r.rows > 0 && r.columns > 0) {
-    // A short row costs little in order, and then any combiner and initial value give what a plain loop would.
-    r.in_order = monoid.empty() && r.columns <= 32;
+    r.in_order = monoid.empty() && r.columns <= kMaxInOrder;
     results = monoid.empty() ? ReduceRows(site, arrays, initial, r, combiner)
                              : Nodes{ReduceMonoid(site, arrays[0], initial[0], r, monoid)};
   }
@@ -127,7 +147,11 @@ Imported ImportReduce(Site& site) {
   const Nodes initial(middle, site.operands.end());
   RETURN_IF_ERROR(CheckReduced(arrays, initial));
   const Dims dimensions = site.attributes.Dimensions("dimensions", arrays[0]->shape.rank());
-  ASSIGN_OR_RETURN(const GraphPtr combiner, site.Combiner("to_apply", arrays));
+  ASSIGN_OR_RETURN(GraphPtr combiner, site.Combiner("to_apply", arrays));
+  const size_t numbering = std::ranges::find_if(arrays, IsNumbering) - arrays.begin();
+  if (arrays.size() > 1 && numbering < arrays.size() && Volume(Pick(arrays[0]->shape.dims, dimensions)) > kMaxInOrder) {
+    combiner = InOrderOf(*combiner, numbering);
+  }
   return Reduce(site, arrays, initial, dimensions, combiner);
 }
 

@@ -79,13 +79,13 @@ struct Site {
 using Imported = absl::StatusOr<Nodes>;
 Imported ImportOperation(Site& site);
 
-// Unimplemented if the opcode is no elementwise one.
-Imported ImportElementwise(Site& site);
+// Whether ImportElementwise() takes it.
+bool IsElementwise(std::string_view opcode);
 
 using ImportFunction = Imported(Site& site);
 // elementwise.cc
-ImportFunction ImportBitcastConvert, ImportClamp, ImportCompare, ImportConvert, ImportMap, ImportReducePrecision,
-    ImportSelect;
+ImportFunction ImportBitcastConvert, ImportClamp, ImportCompare, ImportConvert, ImportElementwise, ImportMap,
+    ImportReducePrecision, ImportSelect;
 // movement.cc
 ImportFunction ImportBroadcast, ImportConcatenate, ImportIota, ImportPad, ImportReshape, ImportReverse, ImportSlice,
     ImportTranspose;
@@ -105,7 +105,7 @@ GraphPtr MakeMonoid(std::string_view function, ElementType type);
 Node* IdentityOf(GraphBuilder& graph, std::string_view function, ElementType type);
 
 // Reduces `dimensions` of `arrays`. `across_rows` is as in Reduction, and is judged from the dimensions if unset.
-Nodes Reduce(Site& site, Nodes arrays, Nodes initial, const Dims& dimensions, GraphPtr combiner,
+Nodes Reduce(Site& site, Nodes arrays, Nodes initial, const Dims& dimensions, const GraphPtr& combiner,
              std::optional<bool> across_rows = std::nullopt);
 // Refuses anything but arrays of equal dimensions, with a scalar of the same type for each.
 absl::Status CheckReduced(const Nodes& arrays, const Nodes& initial);

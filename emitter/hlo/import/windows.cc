@@ -157,7 +157,7 @@ Imported ImportScan(Site& site) {
   const Dims along = site.attributes.Dimensions("dimensions", shape.rank());
   const std::vector<std::string_view> names = site.attributes.Names("to_apply");
   REQUIRE(along.size() == 1 && names.size() == 1, "it needs one dimension and one computation");
-  const absl::Status unsupported =
+  absl::Status unsupported =
       absl::UnimplementedError("only a running sum, product, maximum or minimum of one array is supported");
   const Dims kept = Others(shape.rank(), along);
   const Shape slice{shape.type, Pick(shape.dims, kept)};

@@ -53,17 +53,24 @@ __device__ inline Item ReduceAcross(Item item, Combine combine) {
   return totals[threadIdx.x % kRows];
 }
 
-// Stores the running totals of a line of kLength items, kStride apart, that follow on from `total`.
+// Stores the running totals of a line of kLength items, kStride apart, that follow on from `total`. It loads several at
+// a time to keep memory busy.
 template <int64_t kLength, int64_t kStride, typename Item, typename Load, typename Combine, typename Store>
 __device__ inline void ScanByThread(int64_t first, Item total, Load load, Combine combine, Store store) {
-#pragma unroll 8
-  for (int64_t i = 0; i < kLength; ++i) {
-    total = combine(total, load(first + i * kStride));
-    store(first + i * kStride, total);
+  constexpr int kAhead = kLength < 8 ? kLength : 8;
+  for (int64_t start = 0; start < kLength; start += kAhead) {
+    Item items[kAhead];
+#pragma unroll
+    for (int j = 0; j < kAhead; ++j) items[j] = load(first + Confine(start + j, kLength - 1) * kStride);
+#pragma unroll
+    for (int j = 0; j < kAhead; ++j) {
+      total = combine(total, items[j]);
+      if (start + j < kLength) store(first + (start + j) * kStride, total);
+    }
   }
 }
 
-// The same for a whole warp, and items that are neighbours. It loads several at a time to keep memory busy.
+// The same for a whole warp, and items that are neighbours.
 template <int64_t kLength, typename Item, typename Load, typename Combine, typename Store>
 __device__ inline void ScanByWarp(int64_t first, Item total, Load load, Combine combine, Store store) {
   constexpr int kAhead = kLength >= 128 ? 4 : 1;

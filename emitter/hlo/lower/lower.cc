@@ -25,7 +25,7 @@ absl::StatusOr<std::vector<BufferRef>> ArraysOf(absl::Span<Node* const> values, 
 // From `skip` elements on, in whatever dimensions.
 absl::StatusOr<BufferRef> ElementsOf(Node* value, Placement& placement, int64_t skip = 0) {
   const BufferRef buffer = placement.Of(value);
-  if (skip == 0 && buffer.shape().type == value->shape.type) return buffer;
+  if (skip == 0) return buffer;
   return placement.As(buffer, {value->shape.type, {value->elements() - skip}}, skip);
 }
 

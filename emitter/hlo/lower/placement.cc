@@ -95,14 +95,9 @@ absl::Status Placement::Load(const Node* value) {
 }
 
 absl::Status Placement::Copy(Node* value, BufferRef to) {
-  if (to.shape().type != value->shape.type) {
-    ASSIGN_OR_RETURN(to, As(to, value->shape));
-  }
   if (IsFill(value)) return builder_.Fill(to, FormatElement(*SplatOf(value), 0));
   RETURN_IF_ERROR(Load(value));
-  ASSIGN_OR_RETURN(const BufferRef from,
-                   Of(value).shape().type == value->shape.type ? Of(value) : As(Of(value), value->shape));
-  return builder_.Copy(from, to);
+  return builder_.Copy(Of(value), to);
 }
 
 // Whether the group may overwrite `value`, which one of its members names as a whole operand.
@@ -122,7 +117,6 @@ absl::Status Placement::Assign(const Node* value, int group, bool may_replace) {
   if (const Node* occupant = buffer ? occupants_.at(buffer) : nullptr) {
     const auto input = plan_.groups[group].inputs.find(occupant);
     const bool is_replaced = may_replace && last_read_[occupant->id] == group &&
-                             occupant->shape.type == value->shape.type &&
                              (input != plan_.groups[group].inputs.end()
                                   ? input->second && !mentions_.contains(occupant)
                                   : CanTake(occupant, group) && plan_.groups[group].kind == Group::Kind::kCall);

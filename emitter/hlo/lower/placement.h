@@ -18,7 +18,7 @@ namespace thunkrt::hlo {
 using ConstantBuffers = absl::flat_hash_map<Literal, BufferRef>;
 
 // The caller's side of a graph. A buffer may be both a parameter and a destination; other parameters are only read.
-// Only sizes in bytes must agree with the graph's.
+// Types and sizes agree with the graph's, but dimensions need not.
 struct Boundary {
   std::vector<BufferRef> parameters;
   std::vector<BufferRef> destinations;

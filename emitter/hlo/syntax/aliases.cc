@@ -26,8 +26,7 @@ absl::StatusOr<std::vector<Alias>> ParseAliases(std::string_view text, const Typ
   std::vector<int64_t> first_leaves = {0};
   for (const int operand : operands)
     first_leaves.push_back(first_leaves.back() + computation.instructions[operand].type.leaves);
-  const absl::Status malformed =
-      Invalid(text.substr(0, 200), " does not name arrays of the operands and results, each once");
+  absl::Status malformed = Invalid(text.substr(0, 200), " does not name arrays of the operands and results, each once");
   std::vector<Alias> aliases;
   absl::flat_hash_set<int64_t> results_seen, operands_seen;
   Cursor cursor(text);
@@ -42,8 +41,7 @@ absl::StatusOr<std::vector<Alias>> ParseAliases(std::string_view text, const Typ
     const Shape* from = Follow(cursor, &computation.instructions[operands[number]].type, alias.operand);
     if (cursor.Take(",")) cursor.Word();
     if (from == nullptr || !cursor.Take(")") || !operands_seen.insert(alias.operand).second) return malformed;
-    if (to != nullptr && to->bytes() != from->bytes())
-      return Invalid("a result of ", *to, " cannot take the place of ", *from);
+    if (to != nullptr && *to != *from) return Invalid("a result of ", *to, " cannot take the place of ", *from);
     aliases.push_back(alias);
   }
   return aliases;

@@ -17,7 +17,7 @@ struct Alias {
 };
 
 // Reads "{ {0}: (1, {}, may-alias), ... }", or with a null `result`, the donors "{ (1, {}), ... }". `operands` are
-// positions in `computation`. The two sides of an alias have one size, and no array is named twice.
+// positions in `computation`. The two sides of an alias have one shape, and no array is named twice.
 absl::StatusOr<std::vector<Alias>> ParseAliases(std::string_view text, const Type* result,
                                                 const Computation& computation, const std::vector<int>& operands);
 

@@ -37,6 +37,26 @@ std::vector<std::string_view> Items(std::string_view text) {
   return items;
 }
 
+// The position and the mantissa of each NaN that states one.
+using Payloads = std::vector<std::pair<int64_t, uint64_t>>;
+
+absl::StatusOr<HostArray> ParseWithPayloads(std::string_view literal, const Shape& shape, const Payloads& payloads) {
+  ASSIGN_OR_RETURN(HostArray array, ParseLiteral(literal, shape));
+  const int64_t bytes = ByteSize(shape.type);
+  const int mantissa = bytes == 8 ? 52 : bytes == 4 ? 23 : shape.type == ElementType::kF16 ? 10 : 7;
+  for (const auto& [position, payload] : payloads) {
+    if (payload == 0 || payload >> mantissa != 0 || position >= shape.elements()) {
+      return Invalid("0x", absl::Hex(payload), " is not the payload of a NaN of ", shape.type);
+    }
+    char* element = &array.as<char>()[position * bytes];
+    uint64_t bits = 0;
+    std::memcpy(&bits, element, bytes);
+    bits = bits >> mantissa << mantissa | payload;
+    std::memcpy(element, &bits, bytes);
+  }
+  return array;
+}
+
 }  // namespace
 
 int64_t WindowDimension::Reach() const { return Dilated(size, dilation); }
@@ -97,7 +117,8 @@ std::vector<int64_t> Attributes::Integers(std::string_view name) {
 std::vector<int64_t> Attributes::Dimensions(std::string_view name, int64_t rank) {
   std::vector<int64_t> dimensions = Integers(name);
   const auto fits = [&](int64_t d) { return d >= 0 && d < rank && std::ranges::count(dimensions, d) == 1; };
-  if (dimensions.size() <= rank && std::ranges::all_of(dimensions, fits)) return dimensions;
+  const bool is_given = name != "dimensions" || !Text(name).empty();
+  if (is_given && dimensions.size() <= rank && std::ranges::all_of(dimensions, fits)) return dimensions;
   Refuse(name, absl::StrCat("a list of different dimensions of an array of rank ", rank));
   return {};
 }
@@ -170,11 +191,18 @@ absl::StatusOr<HostArray> ParseConstant(std::string_view text, const Shape& shap
   }
   const bool is_complex = IsComplex(shape.type);
   std::string literal;
+  Payloads payloads;
+  int64_t numbers = 0;
   for (Cursor cursor(text); !cursor.AtEnd();) {
     const std::string_view word =
         cursor.Rest().substr(0, std::max<size_t>(cursor.Rest().find_first_of("{}(), \t\r\n/"), 1));
     cursor.Take(word);
-    if (word.ends_with("nan") && cursor.Peek() == '(') cursor.Group();  // No operation looks at a NaN's payload.
+    if (word.ends_with("nan") && cursor.Take("(")) {
+      if (!absl::SimpleHexAtoi(cursor.Word(), &payloads.emplace_back(numbers, 0).second) || !cursor.Take(")")) {
+        return Invalid("a NaN's payload is written nan(0x1234)");
+      }
+    }
+    numbers += word.find_first_of("{}(),") == std::string_view::npos;
     absl::StrAppend(&literal,
                     word == "{" || (is_complex && word == "(")   ? "["
                     : word == "}" || (is_complex && word == ")") ? "]"
@@ -182,11 +210,11 @@ absl::StatusOr<HostArray> ParseConstant(std::string_view text, const Shape& shap
                     " ");
   }
   const Shape wanted = Cursor(text).Peek() == '{' ? shape : Shape{shape.type};
-  if (!is_complex) return ParseLiteral(literal, wanted);
+  if (!is_complex) return ParseWithPayloads(literal, wanted, payloads);
   if (!literal.starts_with('[')) return Invalid("a complex number is written (real, imaginary)");
   Shape parts{RealType(shape.type), wanted.dims};
   parts.dims.push_back(2);
-  ASSIGN_OR_RETURN(const HostArray pairs, ParseLiteral(literal, parts));
+  ASSIGN_OR_RETURN(const HostArray pairs, ParseWithPayloads(literal, parts, payloads));
   HostArray array(wanted);
   std::ranges::copy(pairs.bytes(), array.as<char>().begin());
   return array;

@@ -51,7 +51,7 @@ class Attributes {
              std::optional<int> otherwise = std::nullopt);
   // "{1,2}"; empty if it is missing.
   std::vector<int64_t> Integers(std::string_view name);
-  // A list of different dimensions of an array of `rank`.
+  // A list of different dimensions of an array of `rank`. Only the one called "dimensions" must be there.
   std::vector<int64_t> Dimensions(std::string_view name, int64_t rank);
   // "{a, b}", or one name.
   std::vector<std::string_view> Names(std::string_view name);

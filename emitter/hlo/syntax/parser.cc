@@ -67,9 +67,16 @@ class Parser {
     module_.name = cursor_.Word();
     const int line = cursor_.line();
     RETURN_IF_ERROR(ParseAttributes(module_.attributes));
-    if (Find(module_.attributes, "is_scheduled") != "true") return absl::OkStatus();
     error_line_ = line;
-    return AlreadyOptimised("is_scheduled=true");
+    if (Find(module_.attributes, "is_scheduled") == "true") return AlreadyOptimised("is_scheduled=true");
+    for (const std::string_view name : {"num_partitions", "replica_count"}) {
+      if (const std::string_view count = Find(module_.attributes, name); !count.empty() && count != "1") {
+        return absl::UnimplementedError(
+            absl::StrCat(name, " is ", count, ", but a program runs on one device; lower it for one"));
+      }
+    }
+    error_line_ = 0;
+    return absl::OkStatus();
   }
 
   // Rows of a number and a string or record, which map instructions to Python source.

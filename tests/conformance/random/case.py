@@ -59,6 +59,9 @@ class Case:
     donated: tuple[int, ...] = ()
     # XLA's CPU back end calls LAPACK for some operations that the others spell in HLO.
     platform: str = "cpu"
+    # Gives the results instead, one operation at a time. Compiled together on the CPU, 8-bit integers may not wrap round
+    # and 16-bit floats may not be rounded.
+    reference: Callable[..., Any] | None = None
 
     def write(self, folder: Path) -> None:
         """.npy has no bf16, so that crosses as f32."""
@@ -67,13 +70,16 @@ class Case:
         def widen(x: Array) -> Array:
             return x.astype(np.float32) if x.dtype == jnp.bfloat16 else x
 
-        def wrapped(*arguments: Array) -> list[Array]:
-            results = self.function(*(x.astype(dtype) for x, dtype in zip(arguments, types, strict=True)))
+        def wrapped(*arguments: Array, function: Callable[..., Any] = self.function) -> list[Array]:
+            results = function(*(x.astype(dtype) for x, dtype in zip(arguments, types, strict=True)))
             return [widen(jnp.asarray(x)) for x in jax.tree.leaves(results)]
 
         arguments = [widen(x) for x in self.arguments]
         traced = jax.jit(wrapped, keep_unused=True, donate_argnums=self.donated).trace(*arguments)
-        results = jax.jit(wrapped)(*arguments)
+        if self.reference:
+            results = wrapped(*map(jnp.asarray, arguments), function=self.reference)
+        else:
+            results = jax.jit(wrapped)(*arguments)
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "module.hlo").write_text(traced.lower(lowering_platforms=(self.platform,)).as_text(dialect="hlo"))
         for prefix, arrays in ("in", arguments), ("out", results):

@@ -46,7 +46,9 @@ def fusion(r: Random) -> Case:
             pool.append(step(kind, pool[-1 - i % 2], pool[j % len(pool)], axis, i))
         return [pool[i] for i in kept] + [pool[-2].sum(-1)]
 
-    return Case(function, [r.array(shape, dtype), r.array(shape, dtype)], donated=r.pick([(), (0,), (0, 1)]))
+    return Case(
+        function, [r.array(shape, dtype), r.array(shape, dtype)], donated=r.pick([(), (0,), (0, 1)]), reference=function
+    )
 
 
 def normalisation(r: Random) -> Case:
@@ -65,6 +67,7 @@ def reduction(r: Random) -> Case:
 
     def function(x: Array) -> list[Array]:
         results = [x.sum(axes), x.real.max(axes), (x != 0).all(axes), x.real.argmax(axes[0]), x.real.argmin()]
+        results.append(jnp.where(x == 2, np.nan, x.real).argmax(axes[0]))
         # XLA counts the initial value of a longer sum several times.
         is_short = dtype != "bool" and math.prod(shape[axis] for axis in axes) < 16
         return results + ([lax.reduce(x, np.array(3, dtype), lax.add, axes)] if is_short else [])
@@ -109,7 +112,7 @@ def sort(r: Random) -> Case:
         order = lax.broadcasted_iota("int32", shape, axis)
         return [*lax.sort([x, y, order], axis, num_keys=keys), *lax.top_k(jnp.nan_to_num(x) + 7, k)]
 
-    return Case(function, [x, r.whole(shape, "int8")], tolerance=0 if dtype in INTEGERS else 1e-6)
+    return Case(function, [x, r.whole(shape, "int8")], tolerance=0 if dtype in INTEGERS else 1e-6, reference=function)
 
 
 def indexing(r: Random) -> Case:
@@ -119,7 +122,8 @@ def indexing(r: Random) -> Case:
     indexed = r.shuffled(range(len(shape)))[: r.between(1, len(shape))]
     dropped = tuple(sorted(d for d in indexed if r.flip()))
     sizes = [1 if d in dropped else r.between(1, size) for d, size in enumerate(shape)]
-    batch = [r.between(1, 4) for _ in range(r.between(0, 2))]
+    # With more windows than this, which of two overwrites wins is unspecified.
+    batch = [r.between(1, 3) for _ in range(r.between(0, 2))]
     rank = len(batch) + len(shape) - len(dropped)
     within = tuple(sorted(r.shuffled(range(rank))[len(batch) :]))
     combine = r.pick([lax.scatter, lax.scatter_add] + [lax.scatter_max] * (dtype not in COMPLEXES))

@@ -1,6 +1,8 @@
 """Cases for what becomes a library call, and for the forms of it that no library has."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -67,14 +69,20 @@ def convolution(r: Random) -> Case:
     def forward(x: Array, w: Array) -> Array:
         return lax.conv_general_dilated(x, w, strides, padding, spread, dilation, numbers, feature_groups, batch_groups)
 
-    def with_gradients(x: Array, w: Array) -> list[Array]:
-        y, pull_back = jax.vjp(forward, x, w)
-        return [y, *pull_back(jnp.sign(y))] if y.size else [y]
+    def padded_first(x: Array, w: Array) -> Array:
+        """XLA's CPU convolution can read outside its input where padding is negative."""
+        widths = {d: (*sides, step - 1) for d, sides, step in zip(specs[0][2:], padding, spread, strict=True)}
+        x = lax.pad(x, jnp.zeros((), dtype), [widths.get(d, (0, 0, 0)) for d in first])
+        return lax.conv_general_dilated(x, w, strides, "VALID", None, dilation, numbers, feature_groups, batch_groups)
+
+    def with_gradients(convolve: Callable[..., Array], x: Array, w: Array) -> list[Array]:
+        y, pull_back = jax.vjp(convolve, x, w)
+        return [y, *pull_back(jnp.sign(y))] if y.size and dtype in FLOATS else [y]
 
     arguments = [
         r.whole([dims[spec.index(d)] for d in first], dtype) for dims, spec in ((lhs, specs[0]), (rhs, specs[1]))
     ]
-    return Case(with_gradients if dtype in FLOATS else forward, arguments, tolerance=1e-3)
+    return Case(partial(with_gradients, forward), arguments, 1e-3, reference=partial(with_gradients, padded_first))
 
 
 def convolution_layer(r: Random) -> Case:
