@@ -19,10 +19,21 @@ namespace {
 absl::StatusOr<std::vector<Port>> Ports(const Program& program, bool inputs) {
   std::vector<Port> ports;
   std::set<std::string_view> names;
+  std::map<int32_t, const Buffer*> parameters;
   for (const Buffer* buffer : program.parameters()) {
-    if (buffer->role == (inputs ? Role::kOutput : Role::kInput)) continue;
-    ports.push_back({buffer->name, buffer->shape});
-    names.insert(buffer->name);
+    if (buffer->role != (inputs ? Role::kOutput : Role::kInput)) parameters[buffer->slot] = buffer;
+  }
+  std::map<int32_t, const Buffer*> shown = parameters;
+  for (const Buffer& view : program.scope().buffers()) {
+    const bool is_result =
+        view.name.starts_with("out") && view.name.find_first_not_of("0123456789", 3) == std::string::npos;
+    if (!inputs && is_result && view.role == Role::kInOut && view.shape == parameters[view.slot]->shape)
+      shown[view.slot] = &view;
+  }
+  for (const Buffer& buffer : program.scope().buffers()) {
+    if (shown[buffer.slot] != &buffer) continue;
+    ports.push_back({.name = buffer.name, .shape = buffer.shape, .buffer = parameters[buffer.slot]->name});
+    names.insert(buffer.name);
   }
   for (const Feed& feed : program.feeds()) {
     if (feed.is_infeed != inputs) continue;

@@ -17,11 +17,15 @@ struct Port {
   std::string name;
   Shape shape;
   bool is_queue = false;
+  // The parameter that holds it, unless it is a queue.
+  std::string buffer;
 };
 
 using Values = std::map<std::string, HostArray>;
 
-// Buffers as declared, then queues. In-out buffers are in both lists. Two ports of one name in a list are refused.
+// Buffers as declared, then queues. In-out buffers are in both lists; as a result, one goes by the name and place of a
+// view of all of it that is called outN, which is how HLO's donations are emitted. Two ports of one name in a list are
+// refused.
 absl::StatusOr<std::vector<Port>> InputPorts(const Program& program);
 absl::StatusOr<std::vector<Port>> OutputPorts(const Program& program);
 

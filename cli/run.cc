@@ -15,16 +15,16 @@ namespace thunkrt::cli {
 namespace {
 
 absl::StatusOr<Values> RunOnce(Supervisor& supervisor, Executor& executor, const Values& inputs,
-                               const Options& options) {
+                               const std::vector<Port>& outputs, const Options& options) {
   const Program& program = executor.executable().program();
   ASSIGN_OR_RETURN(Arguments arguments, UploadInputs(executor, inputs));
   Feeds feeds(program, inputs);
   RETURN_IF_ERROR(supervisor.Run(executor, arguments.bindings(), {options.timeout_seconds, feeds.queues()}).status());
   ASSIGN_OR_RETURN(Values results, feeds.Finish(/*note_unread=*/true));
-  for (const Buffer* buffer : program.parameters()) {
-    if (buffer->role == Role::kInput) continue;
-    ASSIGN_OR_RETURN(HostArray array, arguments.Get(buffer->name));
-    results.emplace(buffer->name, std::move(array));
+  for (const Port& port : outputs) {
+    if (port.is_queue) continue;
+    ASSIGN_OR_RETURN(HostArray array, arguments.Get(port.buffer));
+    results.emplace(port.name, std::move(array));
   }
   return results;
 }
@@ -72,7 +72,7 @@ Outcome Run(const Options& options) {
   ASSIGN_OR_RETURN(const auto device, LoadDevice(options));
   ASSIGN_OR_RETURN(const auto executor, LoadExecutor(program, device, options));
 
-  const absl::StatusOr<Values> results = RunOnce(supervisor, *executor, inputs, options);
+  const absl::StatusOr<Values> results = RunOnce(supervisor, *executor, inputs, outputs, options);
   RETURN_IF_ERROR(RunFailed(results.status()));
   // Files come first, so that they are there even if the reader of stdout has gone.
   supervisor.HoldInterrupts();

@@ -29,6 +29,14 @@ TEST_F(EmitTest, HloRunsDirectlyAndOnceSaved) {
   EXPECT_TRUE(Ends(Thunkrt({"run", saved_, "--allow-tf32"}), 2, {"is for HLO"}));
 }
 
+TEST_F(EmitTest, ADonatedResultKeepsItsNameAndPlace) {
+  const std::string module = Write("m.hlo", R"(HloModule m, input_output_alias={ {1}: (0, {}, may-alias) } ENTRY e {
+      x = f32[2] parameter(0) y = f32[2] negate(x) t = (f32[2], f32[2]) tuple(x, y) })");
+  EXPECT_TRUE(
+      Ends(Thunkrt({"run", module, "--cache-dir", "", "--input", "[3,4]", "--expect", "[3,4]", "--expect", "[-3,-4]"}),
+           0, {"out0 matches", "out1 matches"}));
+}
+
 TEST_F(EmitTest, RefusedTextWritesNothing) {
   const std::string mlir = Write("model.mlir", "module @m { func.func @main() {} }");
   EXPECT_TRUE(Ends(Thunkrt({"emit", mlir, "-o", saved_}), 2, {"model.mlir:1", "StableHLO"}));

@@ -59,7 +59,7 @@ class Case:
     donated: tuple[int, ...] = ()
     # XLA's CPU back end calls LAPACK for some operations that the others spell in HLO.
     platform: str = "cpu"
-    # Gives the results instead, one operation at a time. Compiled together on the CPU, 8-bit integers may not wrap round
+    # Gives the results instead, one operation at a time. Compiled together on the CPU, 8-bit integers may not wrap
     # and 16-bit floats may not be rounded.
     reference: Callable[..., Any] | None = None
 
