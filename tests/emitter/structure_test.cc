@@ -119,6 +119,14 @@ TEST(StructureTest, LoopsUpdateADonatedArrayInPlace) {
   }
 }
 
+TEST(StructureTest, AnUpdateFromATransposedSliceOfItsTargetCopiesNothing) {
+  EXPECT_EQ(
+      OutlineOf(Hlo(R"(x = f32[9,9] parameter(0) i = s32[] parameter(1) t = f32[9,9] transpose(x), dimensions={1,0}
+      s = f32[2,2] dynamic-slice(t, i, i), dynamic_slice_sizes={2,2} y = f32[9,9] dynamic-update-slice(x, s, i, i))",
+                    "", ", input_output_alias={ {}: (0, {}) }")),
+      "kernel kernel");
+}
+
 TEST(StructureTest, LongArraysTakeFewPasses) {
   constexpr std::string_view kArray = "x = f32[4194304] parameter(0) zero = f32[] constant(0) ";
   const auto passes = [&](std::string_view rest) {

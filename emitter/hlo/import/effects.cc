@@ -19,6 +19,7 @@ constexpr std::pair<std::string_view, std::string_view> kForeign[] = {
     {"xla_ffi_python_", "a host callback"},
     {"lapack_", "a LAPACK routine"},
     {"cusolver_", "a cuSOLVER routine"},
+    {"cusparse_", "a cuSPARSE routine"},
     {"LuDecomposition", "an LU decomposition"},
     {"Qr", "a QR decomposition"},
     {"ProductOfElementaryHouseholderReflectors", "part of a QR decomposition"},

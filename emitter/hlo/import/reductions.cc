@@ -10,6 +10,8 @@ namespace {
 
 // A short row costs little in order, and then any combiner and initial value give what a plain loop would.
 constexpr int64_t kMaxInOrder = 32;
+// Windows are many, so a thread for each is enough.
+constexpr int64_t kMaxWindowInOrder = 1024;
 
 // How many partial results each row gets in a first stage; 1 if it needs none.
 int64_t ChooseParts(const Site& site, const Reduction& r) {
@@ -122,7 +124,7 @@ Nodes Reduce(Site& site, Nodes arrays, Nodes initial, const Dims& dimensions, co
   Nodes results = initial;
   const std::string_view monoid = MonoidOf(*combiner);
   if (r.rows > 0 && r.columns > 0) {
-    r.in_order = monoid.empty() && r.columns <= kMaxInOrder;
+    r.in_order = monoid.empty() && r.columns <= (across_rows.has_value() ? kMaxWindowInOrder : kMaxInOrder);
     results = monoid.empty() ? ReduceRows(site, arrays, initial, r, combiner)
                              : Nodes{ReduceMonoid(site, arrays[0], initial[0], r, monoid)};
   }

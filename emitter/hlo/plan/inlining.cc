@@ -75,7 +75,8 @@ std::vector<Plan::Entry> ChooseInlined(const Graph& graph, bool fuse) {
       entry.inlined = true;
     } else if (node->op == Op::kView) {
       // A small part of an array is read before the array is updated, or the whole would have to be copied.
-      const Node* whole = Underlying(node->operands[0]);
+      const Node* whole = node->operands[0];
+      while (entries[whole->id].inlined && whole->op == Op::kView) whole = whole->operands[0];
       const bool is_taken_first = overwritten[whole->id] && node->elements() < whole->elements();
       entry.inlined = !entry.stored && !is_taken_first && (entry.cost <= kMaxInlined || node->is_virtual);
     } else {
