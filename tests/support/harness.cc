@@ -1,5 +1,7 @@
 #include "tests/support/harness.h"
 
+#include <unistd.h>
+
 #include <mutex>
 
 #include "device/registry.h"
@@ -16,7 +18,10 @@ absl::StatusOr<std::shared_ptr<Device>> SharedDevice(const std::string& id) {
   // Never destroyed: the driver may be gone by then.
   static auto& devices = *new std::map<std::string, absl::StatusOr<std::shared_ptr<Device>>>;
   const std::lock_guard lock(mutex);
-  if (!devices.contains(id)) devices[id] = OpenDevice(id, {.replay_seed = 7, .check_order = true});
+  // Bazel gives a test no home folder, and without a cache every load would compile its kernels again.
+  const std::string cache = absl::StrCat(::testing::TempDir(), "thunkrt-test-cache-", geteuid());
+  if (!devices.contains(id))
+    devices[id] = OpenDevice(id, {.cache_directory = cache, .replay_seed = 7, .check_order = true});
   return devices[id];
 }
 
