@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/status.h"
+#include "runtime/dependencies.h"
 
 namespace thunkrt {
 
@@ -21,8 +22,10 @@ absl::Status CaptureRun(const Plan& plan, ExecutorOptions options, absl::Span<co
   RETURN_IF_ERROR(run->binder.Bind(bindings, run->slots.addresses()));
   RETURN_IF_ERROR(options.stream->Wait());
   if (run->schedule.steps.empty() || run->schedule.steps[0].commands.empty()) return absl::OkStatus();
-  return capturing.RecordIntoCapture(run->schedule.steps[0].commands, run->slots.addresses(), options.dependent_launch,
-                                     run);
+  Block& commands = run->schedule.steps[0].commands;
+  // The caller may be capturing the body of a conditional node, and the driver does not say.
+  ChainConditionals(absl::MakeSpan(commands), /*in_body=*/true);
+  return capturing.RecordIntoCapture(commands, run->slots.addresses(), options.dependent_launch, run);
 }
 
 }  // namespace thunkrt

@@ -101,7 +101,7 @@ void Order(absl::Span<Command> commands, absl::Span<const Place> places, bool ov
   }
 }
 
-void ChainConditionals(absl::Span<Command> commands, bool in_loop) {
+void ChainConditionals(absl::Span<Command> commands, bool in_body) {
   // For each command, the last one with blocks that it is or follows.
   std::vector<int32_t> follows(commands.size(), -1);
   int32_t previous = -1;
@@ -109,8 +109,8 @@ void ChainConditionals(absl::Span<Command> commands, bool in_loop) {
     Command& command = commands[i];
     for (const int32_t earlier : command.after) follows[i] = std::max(follows[i], follows[earlier]);
     if (command.blocks.empty()) continue;
-    for (Block& block : command.blocks) ChainConditionals(absl::MakeSpan(block), in_loop || IsLoop(command));
-    if (in_loop && follows[i] != previous) command.after.push_back(previous);
+    for (Block& block : command.blocks) ChainConditionals(absl::MakeSpan(block), /*in_body=*/true);
+    if (in_body && follows[i] != previous) command.after.push_back(previous);
     follows[i] = previous = i;
   }
 }

@@ -63,8 +63,8 @@ class DependencyTracker {
 // Without `overlap`, each command follows the one before it.
 void Order(absl::Span<Command> commands, absl::Span<const Place> places, bool overlap);
 
-// Then makes each loop, branch or guard that is inside a loop follow the one before it in its block. Graphs with two
-// such nodes side by side have hung on an H100 (docs/limits.md). Other commands still overlap with them.
-void ChainConditionals(absl::Span<Command> commands, bool in_loop = false);
+// Then makes each loop, branch or guard that is inside another follow the one before it in its block: two of them side
+// by side there can hang a GPU (docs/limits.md). Other commands still overlap with them.
+void ChainConditionals(absl::Span<Command> commands, bool in_body = false);
 
 }  // namespace thunkrt

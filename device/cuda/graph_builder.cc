@@ -110,8 +110,12 @@ class GraphBuilder {
     RETURN_IF_ERROR(command.Blame(CU(cuGraphAddNode, &node, graph, setter.data(), nullptr, 1, &parameters)));
     for (size_t i = 0; i < command.blocks.size(); ++i) {
       CUgraph body = parameters.conditional.phGraph_out[i];
-      ASSIGN_OR_RETURN(const Nodes ends, AddBlock(body, command.blocks[i]));
-      if (loop) RETURN_IF_ERROR(AddStandIn(body, SetCondition(command, handle, target_.device), ends).status());
+      ASSIGN_OR_RETURN(Nodes ends, AddBlock(body, command.blocks[i]));
+      if (!loop) continue;
+      // A loop of one node can fault (docs/limits.md), so an empty one tests twice.
+      for (int tests = ends.empty() ? 2 : 1; tests > 0; --tests) {
+        ASSIGN_OR_RETURN(ends, AddStandIn(body, SetCondition(command, handle, target_.device), ends));
+      }
     }
     return Nodes{node};
   }

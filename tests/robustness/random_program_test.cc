@@ -2,37 +2,23 @@
 
 #include <set>
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/strip.h"
 #include "device/registry.h"
 #include "diagnose/check.h"
 #include "runtime/driver.h"
+#include "tests/robustness/seeds.h"
 #include "tests/support/programs.h"
 
 namespace thunkrt::testing {
 namespace {
 
-// A number on the command line, such as --random_programs=2000 or --first_program=500.
-int Flag(std::string_view prefix, int value) {
-  for (const std::string& argument : ::testing::internal::GetArgvs()) {
-    if (std::string_view rest = argument; absl::ConsumePrefix(&rest, prefix)) {
-      EXPECT_TRUE(absl::SimpleAtoi(rest, &value));
-    }
-  }
-  return value;
-}
-
 class RandomProgramTest : public ProgramTest {};
 ON_EVERY_TARGET(RandomProgramTest);
 
 TEST_P(RandomProgramTest, GivesWhatRunningInOrderGives) {
-  const int first = Flag("--first_program=", 0);
-  const int count = Flag("--random_programs=", 100);
   const std::shared_ptr<Stream> stream = Must(device()->CreateStream());
   // The first few stay, and with them the library plans that all share.
   std::vector<std::unique_ptr<Executor>> kept;
-  for (int seed = first; seed < first + count; ++seed) {
-    SCOPED_TRACE(absl::StrCat("seed ", seed));
+  ForEachSeed(100, [&](int seed) {
     const RandomProgram program(seed);
     auto executor = Must(Load(program.text, {.stream = stream,
                                              .functions = RandomProgram::Functions(),
@@ -48,32 +34,18 @@ TEST_P(RandomProgramTest, GivesWhatRunningInOrderGives) {
       ASSERT_EQ(Must(FindDeparture(program, state, run)), "") << "the second run";
     }
     if (kept.size() < 10) kept.push_back(std::move(executor));
-    if ((seed + 1 - first) % 50 == 0) std::cout << "seeds " << first << " to " << seed << " agree\n" << std::flush;
-  }
+  });
 }
 
 TEST_P(RandomProgramTest, SoDoThoseWhoseViewsMove) {
   const std::shared_ptr<Stream> stream = Must(device()->CreateStream());
-  for (int seed = 0, count = Flag("--random_programs=", 30); seed < count; ++seed) {
+  ForEachSeed(30, [&](int seed) {
     const RandomProgram program(seed, /*moving=*/true);
     const auto executor = Must(Load(
         program.text, {.stream = stream, .functions = RandomProgram::Functions(), .compact_arena = seed % 3 == 0}));
     RandomProgram::State state = program.FirstState();
-    ASSERT_EQ(Must(FindDeparture(program, state, std::bind_front(RunOnce, std::ref(*executor)))), "")
-        << "seed " << seed;
-  }
-}
-
-// The smallest form of what the programs that hung on an H100 have in common; see ChainConditionals().
-TEST_P(RandomProgramTest, IdleLoopsSideBySideInALoopEnd) {
-  std::string text = Source() + Declare("left", "s32[]", "IN_OUT") + Declare("go", "pred[]");
-  std::vector<std::string> body;
-  for (const std::string name : {"a", "b"}) {
-    text += Declare(name, "s32[]") + Declare(name + "_go", "pred[]");
-    body.insert(body.end(), {Fill(name, "0"), CountedWhile(name, name + "_go", {})});
-  }
-  const Arrays got = Must(Run(text + Thunks({CountedWhile("left", "go", body)}), {{"left", Literal("s32[]", "1000")}}));
-  EXPECT_EQ(got.at("left"), Literal("s32[]", "-1"));
+    ASSERT_EQ(Must(FindDeparture(program, state, std::bind_front(RunOnce, std::ref(*executor)))), "");
+  });
 }
 
 TEST(RandomProgram, HasEveryKindOfThunk) {

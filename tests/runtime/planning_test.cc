@@ -57,15 +57,17 @@ TEST(OrderTest, ALoopTouchesAllThatItsBodyDoes) {
   EXPECT_THAT(block[2].after, ElementsAre(1));
 }
 
-TEST(OrderTest, BranchesSideBySideAreChainedOnlyInsideALoop) {
+TEST(OrderTest, BranchesSideBySideAreChainedOnlyInsideALoopOrBranch) {
   const Block pair = {Branch({Touch({Write(0)})}), Touch({Write(1, 0, 8)}), Branch({Touch({Write(1, 8, 8)})})};
   Block outside = Ordered(pair);
-  Block inside = Ordered({Loop({Branch(pair)})});
   ChainConditionals(absl::MakeSpan(outside));
-  ChainConditionals(absl::MakeSpan(inside));
   EXPECT_THAT(outside[2].after, ElementsAre());
-  EXPECT_THAT(inside[0].blocks[0][0].blocks[0][1].after, ElementsAre());
-  EXPECT_THAT(inside[0].blocks[0][0].blocks[0][2].after, ElementsAre(0));
+  for (const Command& outer : {Loop(pair), Branch(pair)}) {
+    Block inside = Ordered({outer});
+    ChainConditionals(absl::MakeSpan(inside));
+    EXPECT_THAT(inside[0].blocks[0][1].after, ElementsAre());
+    EXPECT_THAT(inside[0].blocks[0][2].after, ElementsAre(0));
+  }
 }
 
 TEST(OrderTest, ManyPiecesAndManyReadersStayOrderedWithFewEdges) {
