@@ -17,8 +17,8 @@ namespace thunkrt {
 
 class Constants {
  public:
-  // `pool` may be null. The host device reads a tensor where it is mapped, unless there is an allocator or a thunk
-  // needs it better aligned than it is.
+  // `pool` may be null. Unless there is an allocator, the host device reads a tensor where it is mapped, or from a
+  // temporary file if a thunk needs it better aligned.
   static absl::StatusOr<std::shared_ptr<const Constants>> Upload(const Program& program, const Weights& weights,
                                                                  Device& device, const Allocator& allocator,
                                                                  ConstantPool* pool);

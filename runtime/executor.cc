@@ -72,7 +72,8 @@ struct Executor::State {
     const auto drive = [&] {
       return RunDriver(options, run, order.home(), stream, plan.slots, *stop, counters).Run(plan.schedule.steps);
     };
-    if (plans.arena() == nullptr || plan.slots.arena_bytes() == 0) return drive();
+    // The caller's arena also orders runs that take nothing from it, which may share state with the others.
+    if (!options.arena && (plans.arena() == nullptr || plan.slots.arena_bytes() == 0)) return drive();
     const auto check_stop = [&] { return stop->Check(); };
     return plans.arena()->Use(plan.slots.arena_bytes(), stream, check_stop, [&](void* base) {
       plan.slots.PlaceArena(base);

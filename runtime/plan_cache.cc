@@ -86,7 +86,10 @@ absl::StatusOr<std::unique_ptr<Plan>> PlanCache::MakeWith(const Executable& exec
   order_.NoteWorkAtHome();
   ASSIGN_OR_RETURN(std::unique_ptr<Plan> plan,
                    Plan::Create(executable, options, std::move(commands), lowering.scratch_bytes(), largest_.get()));
-  if (owns_arena_) RETURN_IF_ERROR(options_.arena->Reserve(plan->slots.arena_bytes()));
+  if (owns_arena_) {
+    const absl::Status status = options_.arena->Reserve(plan->slots.arena_bytes());
+    RETURN_IF_ERROR(largest_ ? status : At("with " + ToString(program.largest_sizes()), status));
+  }
   return plan;
 }
 

@@ -139,9 +139,6 @@ TEST_P(ServingTest, HoldsOneCopyOfTheWeightsTheStateAndTheArena) {
 
 TEST_P(ServingTest, RefusesWhatIsOutOfBoundsAndGoesOn) {
   const auto server = Must(Server::Load(device(), kWeights, GetParam().mode));
-  if (!on_gpu()) {
-    EXPECT_EQ(server->weight_bytes(), 0) << "the host device reads the file in place";
-  }
   EXPECT_TRUE(Fails(server->Generate(std::vector<int32_t>(65), 1), {"\"n\"", "65", "64"}));
   EXPECT_TRUE(Fails(server->Generate({}, 1), {"\"n\""}));
   EXPECT_TRUE(Fails(server->Generate({1}, -1), {"\"steps\""}));

@@ -84,6 +84,23 @@ TEST_P(SharingTest, ATensorIsAsAlignedAsAKernelAssumes) {
   EXPECT_EQ(ResultOf(executable), Literal("u64[]", "3"));
 }
 
+TEST_P(SharingTest, AKernelMayLoadVectorsWhateverTheLengthOfTheFilesHeader) {
+  const std::string text = Source("__global__ void last(const int4* w, int4* y) { *y = w[1]; }") +
+                           Declare("w", "s32[8]", "CONSTANT tensor { file: 'w.safetensors' }") +
+                           Declare("y", "s32[4]", "OUTPUT") + Thunks({Launch("last", "{read: 'w'}, {write: 'y'}")});
+  // The safetensors package pads a header to 8 bytes.
+  for (const uint64_t length : {120, 128}) {
+    std::string header = R"({"w": {"dtype": "I32", "shape": [8], "data_offsets": [0, 32]}})";
+    header.resize(length, ' ');
+    Must(WriteFile(weights_, {BytesOf(length), header, Literal("s32[8]", "[0,1,2,3,4,5,6,7]").bytes()}));
+    ConstantPool pool;
+    const auto executable = Must(Executable::Load(Save(text), device(), {}, {}, &pool));
+    ASSERT_EQ(reinterpret_cast<uintptr_t>(executable->constants()[0].second) % 16, 0);
+    EXPECT_EQ(ResultOf(executable), Literal("s32[4]", "[4,5,6,7]"));
+    EXPECT_EQ(pool.bytes(), !on_gpu() && length == 120 ? 0 : 32) << "the host device reads in place where it can";
+  }
+}
+
 TEST_P(SharingTest, APoolHoldsOneCopyForAsLongAsItIsUsed) {
   ConstantPool pool;
   const auto load = [&](const std::string& text) {
@@ -139,6 +156,22 @@ TEST_P(SharingTest, ThreadsTakeTurnsWithOneArenaThatGrows) {
   EXPECT_EQ(live_bytes_, 3 * 4096);
   arena.reset();
   EXPECT_EQ(live_bytes_, 0);
+}
+
+TEST_P(SharingTest, AnArenaOrdersRunsThatTakeNothingFromIt) {
+  const auto arena = Must(SharedArena::Create(device()));
+  const auto writer = Must(Load(Source() + Declare("x", "s32[]", "IN_OUT") +
+                                    Thunks({Waiting("sleep", "{read_write: 'x'}, {s32: 50}"), Fill("x", "7")}),
+                                {.arena = arena}));
+  const auto reader = Must(Load(
+      Declare("x", "s32[]", "INPUT") + Declare("y", "s32[]", "OUTPUT") + Thunks({Copy("x", "y")}), {.arena = arena}));
+  Arguments arguments = Must(Arguments::Allocate(*reader));
+  Must(arguments.Set("x", Literal("s32[]", "0")));
+  Must(writer->Run({arguments.bindings()[0]}));
+  Must(reader->Run(arguments.bindings()));
+  Must(reader->Wait());
+  EXPECT_EQ(Must(arguments.Get("y")), Literal("s32[]", "7"));
+  Must(writer->Wait());
 }
 
 TEST_P(SharingTest, ARunThatDoesNotFitLeavesTheArenaToTheOthers) {
