@@ -190,10 +190,7 @@ void BindRunning(nb::module_& module) {
   nb::class_<RunnerHandle>(module, "Runner")
       .def("run", Run, given, given, given, optional, given, optional, given)
       .def("wait", [](const RunnerHandle& self) { self.runner->Wait(); })
-      .def("cancel",
-           [](const RunnerHandle& self) {
-             self.runner->context().Stop(*self.runner, absl::CancelledError("the run was stopped: it was cancelled"));
-           })
+      .def("cancel", [](const RunnerHandle& self) { self.runner->Cancel(); })
       .def("counters", ReadCounters)
       .def("host_driven", HostDriven)
       .def("arena_bytes", [](const RunnerHandle& self) { return self.runner->executor().arena_bytes(); });

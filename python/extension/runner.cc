@@ -25,6 +25,8 @@ Clock::time_point DeadlineOf(std::optional<double> timeout) {
          std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(std::min(*timeout, 1e9)));
 }
 
+absl::Status CancelledByCaller() { return absl::CancelledError("the run was stopped: it was cancelled"); }
+
 bool MayOverwrite(const Buffer& buffer, bool donate) {
   return buffer.writable && (!donate || (buffer.pooled && buffer.holders == 0 && buffer.bound == 1));
 }
@@ -97,13 +99,24 @@ void Runner::Wait() {
 
 void Runner::Lend(std::optional<double> timeout, absl::FunctionRef<void(Executor&, const Interrupt&)> use) {
   const Clock::time_point deadline = DeadlineOf(timeout);
+  const int64_t cancels = cancels_;
   TakeTurn(deadline);
   const absl::Cleanup release = [&] { busy_ = false; };
   MakeRoom(deadline, /*until_idle=*/true);
+  CheckNotCancelledSince(cancels);
   const Interrupt interrupt = [&] { return stop_raised_ ? absl::CancelledError() : absl::OkStatus(); };
   if (const std::exception_ptr error = Supervise([&] { use(*executor_, interrupt); }, deadline, {}))
     std::rethrow_exception(error);
   Check(stopped_);
+}
+
+void Runner::Cancel() {
+  ++cancels_;
+  context_.Stop(*this, CancelledByCaller());
+}
+
+void Runner::CheckNotCancelledSince(int64_t cancels) const {
+  if (cancels_ != cancels) Raise(CancelledByCaller());
 }
 
 void Runner::RaiseStop(const absl::Status& reason) {
@@ -122,11 +135,16 @@ std::shared_ptr<Work> Runner::StartInTurn(Call& call, Clock::time_point deadline
   };
   hold_inputs(1);
   const absl::Cleanup let_go = [&] { hold_inputs(-1); };
+  const int64_t cancels = cancels_;
   TakeTurn(deadline);
   const absl::Cleanup release = [&] { busy_ = false; };
-  if (!call.stream || !call.stream->IsCapturing()) return Start(call, deadline);
-  Capture(call);
-  return nullptr;
+  if (call.stream && call.stream->IsCapturing()) {
+    Capture(call);
+    return nullptr;
+  }
+  MakeRoom(deadline, /*until_idle=*/false);
+  CheckNotCancelledSince(cancels);
+  return Start(call, deadline);
 }
 
 void Runner::TakeTurn(Clock::time_point deadline) {
@@ -172,7 +190,6 @@ void Runner::Capture(const Call& call) {
 }
 
 std::shared_ptr<Work> Runner::Start(Call& call, Clock::time_point deadline) {
-  MakeRoom(deadline, /*until_idle=*/false);
   auto work = std::make_shared<Work>(
       Work{.stream = call.stream ? call.stream : executor_->stream().shared_from_this(), .runner = shared_from_this()});
   Stream& stream = *work->stream;

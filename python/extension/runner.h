@@ -53,12 +53,15 @@ class Runner : public std::enable_shared_from_this<Runner> {
   using Interrupt = std::function<absl::Status()>;
   void Lend(std::optional<double> timeout, absl::FunctionRef<void(Executor&, const Interrupt&)> use);
 
+  // Stops the runs in flight, and fails the calls that are waiting to start one.
+  void Cancel();
   // For Context: stops what is in flight or being started. The next run first waits for that to end.
   void RaiseStop(const absl::Status& reason);
 
  private:
   std::shared_ptr<Work> StartInTurn(Call& call, Clock::time_point deadline);
   void TakeTurn(Clock::time_point deadline);
+  void CheckNotCancelledSince(int64_t cancels) const;
   void MakeRoom(Clock::time_point deadline, bool until_idle);
   std::exception_ptr Supervise(absl::FunctionRef<void()> function, Clock::time_point deadline,
                                absl::Span<const std::shared_ptr<Work>> sources);
@@ -85,6 +88,7 @@ class Runner : public std::enable_shared_from_this<Runner> {
   std::shared_ptr<Work> last_;
   // A thread is starting a run.
   std::atomic<bool> busy_ = false;
+  int64_t cancels_ = 0;
   // Why the executor's stop flag is up, and whether it is, for reading without the GIL.
   absl::Status stopped_;
   std::atomic<bool> stop_raised_ = false;

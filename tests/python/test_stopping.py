@@ -78,6 +78,21 @@ def test_what_uses_a_stopped_run_has_no_results_either(device, way):
     assert [float(each.run({"x": 1})["y"]) for each in (first, second)] + [float(other)] == [0.5, 0.5, 0.75]
 
 
+def test_cancel_fails_a_call_that_is_waiting_to_start(device):
+    executor, endless = thunkrt.load(programs.halving(), device), thunkrt.asarray(np.float32("nan"), device)
+    executor.run({"x": 1}, timeout=30)
+    # So that the test ends if the first cancel is lost.
+    rescue = threading.Timer(DELAY + 2, executor.cancel)
+    rescue.start()
+    with stopped_by("cancel", executor.cancel):
+        # More than may be in flight.
+        for _ in range(40):
+            executor.run({"x": endless})
+        executor.wait()
+    rescue.cancel()
+    assert float(executor.run({"x": 5}, timeout=30)["y"]) == 0.625
+
+
 def test_cancelling_an_idle_executor_stops_nothing(device):
     executor = thunkrt.load(programs.halving(), device)
     y = executor.run({"x": 8})["y"].block_until_ready()
