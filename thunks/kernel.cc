@@ -22,6 +22,12 @@ absl::Status CheckMaps(const KernelArgument& argument, const DeviceDescription& 
       return absl::UnimplementedError(
           absl::StrCat("a tensor map needs sm_90 or later, but the device is ", device.architecture));
     }
+    int64_t box_bytes = ByteSize(field.map->type);
+    for (const int64_t side : field.map->box) box_bytes *= side;
+    if (box_bytes > device.limits.max_shared_bytes_per_block) {
+      return Invalid("a tensor map's box is ", box_bytes, " bytes, but a block has at most ",
+                     device.limits.max_shared_bytes_per_block, " of shared memory");
+    }
     if (!launch.empty() && std::ranges::count(field.map->dims, 0) > 0) {
       return Invalid("a tensor map has a dimension of 0, but the launch is not empty");
     }

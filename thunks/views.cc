@@ -33,7 +33,8 @@ absl::Status Views::Place(const Position& position, Buffer& view) const {
   for (auto outer = moving_.find(&whole); outer != moving_.end(); outer = moving_.find(outer->second.whole)) ++depth;
   if (depth == kMaxMovingDepth) return Invalid("views that move are nested past the limit of ", kMaxMovingDepth);
   if (position.index == nullptr && depth == 0) return PlaceAt(whole, position.offset, view);
-  if (position.offset >= 0 && position.offset <= kMaxArrayBytes) return absl::OkStatus();
+  // Trips check the rest. A loop that starts at the last of no rows has a negative offset, and no trip.
+  if (position.offset >= -kMaxArrayBytes && position.offset <= kMaxArrayBytes) return absl::OkStatus();
   return Invalid("offset ", position.offset, " is not within \"", whole.name, "\"");
 }
 
@@ -65,7 +66,7 @@ absl::StatusOr<const Buffer*> Views::Now(const Buffer& buffer) const {
   const int64_t offset = SaturatingAdd(position.offset, SaturatingMul(std::max<int64_t>(trip, 0), position.step));
   copy.unreached = trip == kNoTrip || whole->unreached;
   if (copy.unreached) {
-    copy.offset = whole->offset + position.offset;
+    copy.offset = whole->offset + std::max<int64_t>(position.offset, 0);
     return &copy;
   }
   const absl::Status status = PlaceAt(*whole, offset, copy);

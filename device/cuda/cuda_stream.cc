@@ -3,13 +3,11 @@
 #include <algorithm>
 
 #include "device/cuda/builtins.h"
-#include "device/cuda/encode_map.h"
 #include "device/cuda/graph.h"
 #include "device/cuda/library/cuda_libraries.h"
 #include "device/cuda/module.h"
 #include "device/cuda/trace_range.h"
 #include "device/library/libraries.h"
-#include "device/packed_arguments.h"
 
 namespace thunkrt::cuda {
 namespace {
@@ -203,25 +201,15 @@ class CudaStream final : public Stream {
 
  private:
   absl::Status Launch(const Command& command, Slots slots) {
-    const auto& launch = *command.get<Command::Launch>();
-    const Addresses operands = command.Resolve(slots);
-    PackedArguments arguments;
-    RETURN_IF_ERROR(arguments.Pack(launch, operands, EncodeTensorMap));
-    auto attributes = LaunchAttributes(launch.dimensions);
-    const auto [grid_x, grid_y, grid_z] = Narrow(launch.dimensions.grid);
-    const auto [block_x, block_y, block_z] = Narrow(launch.dimensions.block);
-    const CUlaunchConfig config{grid_x,
-                                grid_y,
-                                grid_z,
-                                block_x,
-                                block_y,
-                                block_z,
-                                static_cast<unsigned>(launch.dimensions.shared_bytes),
-                                stream_,
-                                attributes.data(),
-                                static_cast<unsigned>(attributes.size())};
-    return CU(cuLaunchKernelEx, &config, static_cast<const CudaKernel&>(*launch.kernel).function, arguments.data(),
-              nullptr);
+    auto attributes = LaunchAttributes(command.get<Command::Launch>()->dimensions);
+    return WithKernelParameters(command, slots, [&](const CUDA_KERNEL_NODE_PARAMS* node) {
+      const CUlaunchConfig config{node->gridDimX,       node->gridDimY,
+                                  node->gridDimZ,       node->blockDimX,
+                                  node->blockDimY,      node->blockDimZ,
+                                  node->sharedMemBytes, stream_,
+                                  attributes.data(),    static_cast<unsigned>(attributes.size())};
+      return CU(cuLaunchKernelEx, &config, node->func, node->kernelParams, nullptr);
+    });
   }
 
   absl::StatusOr<CUstream> SideStream() {

@@ -57,7 +57,7 @@ struct GraphParts {
 absl::StatusOr<Nodes> AddCommands(const GraphTarget& target, absl::Span<const Command> commands, Slots slots,
                                   CUgraph graph, const Nodes& start, Captures& captures, GraphParts& parts);
 
-// Calls `use` with the node parameters of a Launch.
+// Calls `use` with the parameters of a Launch, for a node or a stream.
 absl::Status WithKernelParameters(const Command& command, Slots slots,
                                   absl::FunctionRef<absl::Status(const CUDA_KERNEL_NODE_PARAMS*)> use);
 

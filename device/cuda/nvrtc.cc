@@ -90,7 +90,8 @@ absl::StatusOr<std::string> Build(const std::string& text, const ModuleCode& cod
   };
   for (const SourceFile& header : code.headers) add_header(header.name.c_str(), header.text.c_str());
   for (const char* name : kPreludeHeaders) add_header(name, "");
-  add_header("math.h", "");
+  // The host device has the real ones. cuda.h includes the second.
+  for (const char* name : {"math.h", "stdlib.h"}) add_header(name, "");
 
   nvrtcProgram program = nullptr;
   RETURN_IF_ERROR(api.Check(api.nvrtcCreateProgram(&program, text.c_str(), "module.cu", static_cast<int>(names.size()),

@@ -33,6 +33,12 @@ TEST_F(NvrtcTest, GivesSymbolsAndParameterKinds) {
   EXPECT_THAT(module.parameter_codes, ElementsAre("", "cvvvbb8?"));
 }
 
+TEST_F(NvrtcTest, AKernelMayTakeTheToolkitsTensorMap) {
+  const auto module =
+      Compile("#include <cuda.h>\n__global__ void k(const __grid_constant__ CUtensorMap map) {}", {"k"});
+  EXPECT_THAT(Must(module).symbols, ElementsAre(::testing::HasSubstr("CUtensorMap")));
+}
+
 TEST_F(NvrtcTest, ThePreludeAndTheBuiltinsCompileForOldAndNewChips) {
   for (const int number : {75, 90, 120}) {
     const std::string cubin =

@@ -73,6 +73,10 @@ TEST_P(ArgumentTest, ATensorMapFollowsItsBufferAndItsSizes) {
     return;
   }
   if (device()->description().limits.max_blocks_per_cluster == 1) GTEST_SKIP() << "the GPU has no tensor maps";
+  EXPECT_TRUE(
+      Fails(Load(Source(kTakesMaps) + Declare("x", "f32[256,256]", "IN_OUT") +
+                 Thunks({Launch("alone", "{read: 'x' tensor_map { box: [256, 256] }}, {s32: 0}, {null: true}")})),
+            {"box is 262144 bytes"}));
   const auto executor =
       Must(Load("sizes { name: 'n' min: 1 max: 9 }" + Source(kTakesMaps) + Declare("x", "f32[n,12]", "INPUT") +
                 Declare("y", "f32[4,8]", "OUTPUT") + Declare("z", "f32[4,8]", "OUTPUT") +
