@@ -180,9 +180,7 @@ absl::StatusOr<BufferRef> ProgramBuilder::Temporary(std::string_view name, const
 }
 
 absl::StatusOr<BufferRef> ProgramBuilder::PinnedTemporary(std::string_view name, const Shape& shape) {
-  proto::Buffer buffer = Named(state_->Unused(name));
-  buffer.set_memory(proto::Buffer::PINNED_HOST);
-  return Declare(std::move(buffer), shape.ToString());
+  return SizedPinnedTemporary(name, {shape.type, {shape.dims.begin(), shape.dims.end()}});
 }
 
 absl::StatusOr<BufferRef> ProgramBuilder::Constant(std::string_view name, const HostArray& value) {
@@ -213,6 +211,12 @@ absl::StatusOr<BufferRef> ProgramBuilder::SizedInOut(std::string_view name, cons
 
 absl::StatusOr<BufferRef> ProgramBuilder::SizedTemporary(std::string_view name, const SizedShape& shape) {
   return Declare(Named(state_->Unused(name)), shape.ToString());
+}
+
+absl::StatusOr<BufferRef> ProgramBuilder::SizedPinnedTemporary(std::string_view name, const SizedShape& shape) {
+  proto::Buffer buffer = Named(state_->Unused(name));
+  buffer.set_memory(proto::Buffer::PINNED_HOST);
+  return Declare(std::move(buffer), shape.ToString());
 }
 
 absl::StatusOr<BufferRef> ProgramBuilder::SizedView(std::string_view name, const SizedShape& shape, BufferRef of,

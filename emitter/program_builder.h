@@ -53,6 +53,7 @@ class ProgramBuilder {
   absl::StatusOr<BufferRef> SizedOutput(std::string_view name, const SizedShape& shape);
   absl::StatusOr<BufferRef> SizedInOut(std::string_view name, const SizedShape& shape);
   absl::StatusOr<BufferRef> SizedTemporary(std::string_view name, const SizedShape& shape);
+  absl::StatusOr<BufferRef> SizedPinnedTemporary(std::string_view name, const SizedShape& shape);
   absl::StatusOr<BufferRef> SizedView(std::string_view name, const SizedShape& shape, BufferRef of,
                                       const SizeExpr& byte_offset = 0);
   // A view that starts `step_bytes` further on each trip of the For whose index is `index`.

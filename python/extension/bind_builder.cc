@@ -177,6 +177,7 @@ BufferRef Declare(ProgramBuilder& builder, std::string_view role, std::string_vi
   const SizedShape shape = ToSizedShape(type);
   if (role == "input") return Value(builder.SizedInput(name, shape));
   if (role == "output") return Value(builder.SizedOutput(name, shape));
+  if (role == "pinned") return Value(builder.SizedPinnedTemporary(name, shape));
   return Value(role == "in-out" ? builder.SizedInOut(name, shape) : builder.SizedTemporary(name, shape));
 }
 
@@ -212,8 +213,6 @@ void BindBuilder(nb::module_& module) {
           },
           given, given, given, optional)
       .def("declare", Declare)
-      .def("pinned_temporary",
-           [](Self& self, Text name, Text type) { return Value(self.PinnedTemporary(name, ParseShape(type))); })
       .def("weights", [](Self& self, Text name, Text type, Text file,
                          Text tensor) { return Value(self.Weights(name, ParseShape(type), file, tensor)); })
       .def("constant", [](Self& self, Text name,

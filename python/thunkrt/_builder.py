@@ -40,12 +40,6 @@ def _native_type(type: str) -> str | tuple[str, tuple[Extent, ...]]:
     return split(type) if depends_on_sizes(type) else type
 
 
-def _fixed(type: str, what: str) -> str:
-    if depends_on_sizes(type):
-        raise Refused(f"{what} is {type}, but its dimensions must be numbers")
-    return type
-
-
 class ProgramBuilder:
     """Writes a program. Types are spelled as in its text, "f32[2,3]"; each thunk's fields are those of its message.
 
@@ -78,9 +72,7 @@ class ProgramBuilder:
 
     def temporary(self, name: str, type: str, *, pinned: bool = False) -> BufferRef:
         """A name that is taken gets a number, here and for constants and views."""
-        if pinned:
-            return BufferRef(self, self._native.pinned_temporary(name, _fixed(type, f'pinned temporary "{name}"')))
-        return self._declare("temporary", name, type)
+        return self._declare("pinned" if pinned else "temporary", name, type)
 
     def constant(self, name: str, value: Any) -> BufferRef:
         """Its type is that of numpy.asarray(value)."""
@@ -88,8 +80,9 @@ class ProgramBuilder:
 
     def weights(self, name: str, type: str, file: Path, tensor: str | None = None) -> BufferRef:
         """A constant in a safetensors file, which is first opened by Executable. `tensor` is `name` by default."""
-        fixed = _fixed(type, f'constant "{name}"')
-        return BufferRef(self, self._native.weights(name, fixed, os.path.join(os.getcwd(), file), tensor or name))
+        if depends_on_sizes(type):
+            raise Refused(f'constant "{name}" is {type}, but its dimensions must be numbers')
+        return BufferRef(self, self._native.weights(name, type, os.path.join(os.getcwd(), file), tensor or name))
 
     def view(
         self,

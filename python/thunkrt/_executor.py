@@ -89,7 +89,7 @@ class Executor:
         self.executable = executable
         self._context = executable._context
         self._resolver = Resolver(self.program)
-        self._state = State(self._context, self._resolver.largest(), state or {})
+        self._state = State(self._context, self._resolver, state or {})
         self._native = executable._native.runner(
             settings,
             [os.fsencode(os.path.abspath(path)) for path in plugins],

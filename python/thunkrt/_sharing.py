@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from thunkrt import _core, _streams
+from thunkrt import _core, _streams, _types
 from thunkrt._array import Array
 from thunkrt._devices import Device, context_of
 from thunkrt._errors import OutOfResources, Refused
 from thunkrt._exchange import Exchange, has_dlpack, is_immutable, is_jax_array
 from thunkrt._program import Port
+from thunkrt._resolver import Resolver
+from thunkrt._sizes import split
 
 
 def _in_place(context: _core.Context, value: Any, written: bool, follow: bool) -> _core.Buffer:
@@ -23,6 +25,18 @@ def _in_place(context: _core.Context, value: Any, written: bool, follow: bool) -
     if written and (not buffer.writable or is_immutable(value)):
         raise Refused("the array cannot be written to")
     return buffer
+
+
+def _check_type(given: str, largest: str, declared: str) -> None:
+    """A dimension that depends on sizes may be longer, since values between the corners of the bounds can need that."""
+    (element, dims), (wanted_element, least) = _types.parse(given), _types.parse(largest)
+    fits = (element, len(dims)) == (wanted_element, len(least)) and all(
+        dim == bound if isinstance(extent, int) else dim >= bound
+        for dim, bound, extent in zip(dims, least, split(declared)[1], strict=True)
+    )
+    if not fits:
+        longer = "" if declared == largest else f", or longer where {declared} has sizes,"
+        raise Refused(f"it must be {largest}{longer} but is {given}")
 
 
 class ConstantPool:
@@ -75,13 +89,13 @@ class Arena:
 
 
 class State:
-    """The arrays that are bound to one executor for good. `ports` are its parameters at their largest."""
+    """The arrays that are bound to one executor for good."""
 
-    def __init__(self, context: _core.Context, ports: tuple[Port, ...], arrays: Mapping[str, Any]) -> None:
-        by_name = {port.name: port for port in ports}
+    def __init__(self, context: _core.Context, resolver: Resolver, arrays: Mapping[str, Any]) -> None:
+        by_name = {port.name: port for port in resolver.largest()}
         for name in arrays.keys() - by_name.keys():
             raise Refused(f'state "{name}": the program has no such input or output; it has {", ".join(by_name)}')
-        self.buffers = {name: self._bind(context, by_name[name], value) for name, value in arrays.items()}
+        self.buffers = {name: self._bind(context, by_name[name], resolver, value) for name, value in arrays.items()}
         # The caller may delete() its own Array.
         self.arrays = {
             name: Array._of(self.buffers[name]) if isinstance(value, Array) else value for name, value in arrays.items()
@@ -103,13 +117,12 @@ class State:
         return [exchange.borrow(value, may_copy=False) for value in self._delegates]
 
     @staticmethod
-    def _bind(context: _core.Context, port: Port, value: Any) -> _core.Buffer:
+    def _bind(context: _core.Context, port: Port, resolver: Resolver, value: Any) -> _core.Buffer:
         try:
             if port.in_host_memory and context.id != "host":
                 raise Refused("it is a buffer in pinned host memory; give it to each run")
             buffer = _in_place(context, value, written=port.role != "input", follow=False)
-            if buffer.type != port.type:
-                raise Refused(f"it must be {port.type} but is {buffer.type}")
+            _check_type(buffer.type, port.type, resolver.sized.get(port.name, port.type))
             return buffer
         except Refused as error:
             raise Refused(f'state "{port.name}": {error}') from None

@@ -66,8 +66,8 @@ def launch(
     metadata = kernel.metadata
     try:
         for name in _COMPILE_OPTIONS & kwargs.keys() - set(kernel.src.fn.arg_names):
-            if (value := kwargs.pop(name)) != getattr(metadata, name):
-                raise Refused(f"{name} is {value} but the kernel was compiled for {getattr(metadata, name)}")
+            if (value := kwargs.pop(name)) != (compiled := _compile_option(kernel, name)):
+                raise Refused(f"{name} is {value} but the kernel was compiled for {compiled}")
         given = _bind(kernel.src, args, kwargs)
         arguments = list(_Parameters(kernel).of_all(given))
         x, y, z = _extents("the grid", three(grid(given) if callable(grid) else grid), 3)
@@ -96,6 +96,13 @@ def launch(
         shared_bytes=metadata.shared,
         cooperative=metadata.launch_cooperative_grid,
     )
+
+
+def _compile_option(kernel: Any, name: str) -> Any:
+    # The metadata also counts the warps that specialisation adds.
+    if name == "num_warps" and (asked := re.search(r'"ttg.num-warps" = (\d+)', kernel.asm["ttgir"])):
+        return int(asked[1])
+    return getattr(kernel.metadata, name)
 
 
 def _check_kernel(kernel: Any) -> None:

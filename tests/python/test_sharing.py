@@ -236,6 +236,19 @@ def test_state_whose_size_another_bounds_is_bound_at_its_own_largest(device):
         thunkrt.Executor(executable, state=kv)
 
 
+def test_state_may_be_longer_than_at_the_corners_of_the_bounds(device):
+    b = thunkrt.ProgramBuilder()
+    n = b.size("n", 1, 8)
+    b.fill(b.in_out("kv", f"f32[{n * b.size('m', 1, 8, at_most=9 - n)},2]"), 1)
+    executable = thunkrt.Executable(b.build(), device)
+    kv = thunkrt.asarray(np.zeros((21, 2), np.float32), device)
+    thunkrt.Executor(executable, state={"kv": kv}).run(sizes={"n": 4, "m": 5})
+    assert kv.tolist() == [[1, 1]] * 20 + [[0, 0]]
+    for shape in (7, 2), (20, 3), (40,):
+        with pytest.raises(thunkrt.Refused, match=r"must be f32\[8,2\], or longer where"):
+            thunkrt.Executor(executable, state={"kv": thunkrt.asarray(np.zeros(shape, np.float32), device)})
+
+
 def test_a_path_that_goes_up_from_a_link_is_the_systems(tmp_path):
     (tmp_path / "store/inner").mkdir(parents=True)
     (tmp_path / "link").symlink_to(tmp_path / "store/inner")

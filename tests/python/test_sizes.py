@@ -91,6 +91,24 @@ def test_wrong_sizes_are_refused(arrays, sizes, message):
     assert executor.run({"x": [1]})["y"].tolist() == [2]
 
 
+def test_a_loop_over_rows_from_the_last_may_have_none(device):
+    b = thunkrt.ProgramBuilder()
+    n = b.size("n", 0, 4)
+    x, y = b.input("x", "s32[n]"), b.output("y", "s32[n]")
+    reverse, staged = b.temporary("reverse", "s32[n]"), b.temporary("staged", "s32[n]", pinned=True)
+
+    def move(i):
+        row = b.view("from", "s32[]", x, 4 * (n - 1), index=i, step=-4)
+        b.copy(row, b.view("to", "s32[]", reverse, index=i, step=4))
+
+    b.for_(n, move)
+    b.copy(reverse, staged)
+    b.copy(staged, y)
+    executor = thunkrt.load(b.build(), device)
+    for length in 0, 3, 4:
+        assert executor.run({"x": np.arange(length, dtype=np.int32)})["y"].tolist() == list(range(length))[::-1]
+
+
 def test_a_fixed_program_takes_no_sizes():
     with pytest.raises(thunkrt.Refused, match='"n"'):
         thunkrt.load(programs.halving(), "host").run({"x": 1}, sizes={"n": 1})

@@ -243,3 +243,15 @@ def test_other_mistakes_add_nothing(saved):
     launch(b, softmax, np.int64(1), right[0], None, *right[2:])
     [kernel] = kernels_in(saved(b.build()))
     assert "null" in kernel["args"][1]
+
+
+def test_the_block_has_the_warps_that_specialisation_adds(target, saved):
+    target.architecture = 100
+    blocks = [128, 64], [64, 128], [128, 128]
+    maps = [programs.TensorDescriptor(programs.tensor("float16"), [256, 256], [256, 1], block) for block in blocks]
+    kernel = programs.specialised_product.warmup(*maps, 256, grid=(1,), num_warps=4, num_stages=2)
+    b = thunkrt.ProgramBuilder()
+    x, y = b.input("x", "f16[256,256]"), b.output("y", "f16[256,256]")
+    launch(b, kernel, (1,), x.read(), x.read(), y.write(), 256, num_warps=4)
+    [thunk] = kernels_in(saved(b.build()))
+    assert thunk["launch"][0]["block"][0] == 32 * kernel.metadata.num_warps > 32 * 4

@@ -36,6 +36,14 @@ def product(a, b, out, depth, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr)
 
 
 @triton.jit
+def specialised_product(a, b, out, depth):
+    total = tl.zeros((128, 128), tl.float32)
+    for k in tl.range(0, depth, 64, warp_specialize=True):
+        total = tl.dot(a.load([0, k]), b.load([k, 0]), total)
+    out.store([0, 0], total.to(tl.float16))
+
+
+@triton.jit
 def count_trip(done, wanted, more):
     trips = tl.load(done) + 1
     tl.store(more, trips < tl.load(wanted))
