@@ -99,6 +99,15 @@ TEST_F(GuestTest, ARunTakesItsPlaceOnTheCallersStreamWithoutWaiting) {
   EXPECT_EQ(Result(), 5 + 2 * kGain);
 }
 
+TEST_F(GuestTest, SoDoesStraightCodeInStreamMode) {
+  const auto executable = Load("version: 1 " + Source() + Declare("x", "s32[]", "IN_OUT") + Thunks({Add("x", 3)}));
+  const auto executor = Must(Executor::Create(executable, {.mode = Mode::kStream, .stream = Borrowed()}));
+  EnqueueGate();
+  Must(executor->Run({x()}));
+  SetGate(true);
+  EXPECT_EQ(Result(), 8);
+}
+
 TEST_F(GuestTest, MovingTheOperandsOfManyLibraryCallsWaitsForNothing) {
   std::string text = "version: 1 " + Declare("a", "f32[8,8]", "INPUT");
   for (int i = 0; i < 100; ++i) {

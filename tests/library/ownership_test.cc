@@ -66,9 +66,7 @@ class OwnershipTest : public ProgramTest {
     EXPECT_LT(Median(gpu_growth), bytes) << absl::StrJoin(gpu_growth, " ");
   }
 };
-// The mode has no bearing on who owns a plan.
-INSTANTIATE_TEST_SUITE_P(, OwnershipTest, ::testing::Values(Target{"host", Mode::kGraph}, Target{"cuda", Mode::kGraph}),
-                         ::testing::PrintToStringParamName());
+ON_EVERY_TARGET(OwnershipTest);
 
 TEST_P(OwnershipTest, MemoryLevelsOffOverManyFftLengths) {
   constexpr char kProgram[] = R"(
@@ -106,7 +104,7 @@ TEST_P(OwnershipTest, MemoryLevelsOffOverRotatingAddresses) {
     Must(executor->Run({part(0), part(1)}));
     Must(executor->Wait());
   });
-  EXPECT_EQ(executor->counters().recordings, 1);
+  EXPECT_EQ(executor->counters().recordings, recorded() ? 1 : 0);
 }
 
 TEST(SharedGpuTest, AThreadThatKeepsWaitingForTheWholeGpuChangesNoResult) {
