@@ -108,8 +108,15 @@ class SourceFinder {
     return Invalid(flag_, ": unknown name \"", argument.substr(0, argument.find('=')), "\"; ", Choices());
   }
 
-  absl::Status BindKeys(const std::string& path, std::vector<Source>& in_order) {
+  // Once for each file, since the limit on expansion is for all that is read from it.
+  absl::StatusOr<NpzFile> Open(const std::string& path) {
+    if (const auto found = archives_.find(path); found != archives_.end()) return found->second;
     ASSIGN_OR_RETURN(const NpzFile archive, At(flag_, NpzFile::Open(path)));
+    return archives_.emplace(path, archive).first->second;
+  }
+
+  absl::Status BindKeys(const std::string& path, std::vector<Source>& in_order) {
+    ASSIGN_OR_RETURN(const NpzFile archive, Open(path));
     std::vector<std::string> unused;
     for (const std::string& key : archive.names()) {
       if (const auto found = by_name_.find(key); found != by_name_.end()) {
@@ -131,7 +138,7 @@ class SourceFinder {
 
   absl::Status Bind(const Port& port, const std::string& value) {
     if (!IsNpz(value)) return Bind(port, Source{value});
-    ASSIGN_OR_RETURN(const NpzFile archive, At(flag_, NpzFile::Open(value)));
+    ASSIGN_OR_RETURN(const NpzFile archive, Open(value));
     return Bind(port, {value, archive, archive.names().size() == 1 ? archive.names()[0] : port.name});
   }
 
@@ -144,6 +151,7 @@ class SourceFinder {
   const std::vector<Port>& ports_;
   std::map<std::string, const Port*> by_name_;
   std::set<const Port*> named_;
+  std::map<std::string, NpzFile> archives_;
   Sources sources_;
 };
 
@@ -160,6 +168,12 @@ absl::StatusOr<Sources> FindSources(std::string_view flag, const std::vector<std
 }
 
 absl::StatusOr<Values> ReadValues(std::string_view flag, const Sources& sources, const std::vector<Port>& ports) {
+  // So that an archive which expands too far is refused before any of it is unpacked.
+  for (const Port& port : ports) {
+    const auto found = sources.find(port.name);
+    if (found == sources.end() || !found->second.archive) continue;
+    RETURN_IF_ERROR(At(port.Where(flag), found->second.Dimensions().status()));
+  }
   Values values;
   for (const Port& port : ports) {
     if (!sources.contains(port.name)) continue;

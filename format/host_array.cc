@@ -1,6 +1,8 @@
 #include "format/host_array.h"
 
 #include <Eigen/Core>
+#include <bit>
+#include <cmath>
 #include <new>
 
 #include "base/status.h"
@@ -48,6 +50,15 @@ auto VisitType(ElementType type, Visitor visit) {
 template <typename T>
 constexpr bool kIsComplex = Eigen::NumTraits<T>::IsComplex;
 
+// Of the two floats round `value`, the one whose last bit is set. Unlike the nearest, it is never a tie of a narrower
+// type, so rounding it further gives what rounding `value` would.
+float RoundToOdd(double value) {
+  const auto nearest = static_cast<float>(value);
+  if (nearest == value || std::isnan(value)) return nearest;
+  const uint32_t towards_zero = std::bit_cast<uint32_t>(nearest) - (std::abs(nearest) > std::abs(value) ? 1 : 0);
+  return std::bit_cast<float>(towards_zero | 1);
+}
+
 }  // namespace
 
 absl::StatusOr<HostArray> HostArray::Create(Shape shape) {
@@ -76,6 +87,8 @@ void HostArray::Set(int64_t index, std::complex<double> value) {
   VisitType(shape_.type, [&]<typename T>(T) {
     if constexpr (kIsComplex<T>) {
       as<T>()[index] = static_cast<T>(value);
+    } else if constexpr (!std::is_arithmetic_v<T>) {
+      as<T>()[index] = static_cast<T>(RoundToOdd(value.real()));
     } else {
       as<T>()[index] = static_cast<T>(value.real());
     }

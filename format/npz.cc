@@ -2,7 +2,11 @@
 
 #include <miniz/miniz.h>
 
+#include <algorithm>
+
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/numeric/int128.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
@@ -17,20 +21,33 @@ struct NpzFile::Archive {
   absl::Status Damaged() {
     return Invalid("it is damaged or not a .npz file (", mz_zip_get_error_string(mz_zip_peek_last_error(&zip)), ")");
   }
+  absl::Status Count(mz_uint entry, uint64_t bytes);
   absl::StatusOr<HostArray> Read(mz_uint entry, const ShapeCheck& check);
 
   mz_zip_archive zip = {};
   absl::flat_hash_map<std::string, mz_uint> entries;
+  // The entries that were asked for, and their full size together.
+  absl::flat_hash_set<mz_uint> counted;
+  uint64_t expanded = 0;
 };
+
+absl::Status NpzFile::Archive::Count(mz_uint entry, uint64_t bytes) {
+  if (counted.contains(entry)) return absl::OkStatus();
+  if (bytes > std::max<uint64_t>(kNpzExpansionFloor, kMaxNpzExpansion * zip.m_archive_size) - expanded) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("with this array, what is read of the archive expands from ", zip.m_archive_size, " to ",
+                     absl::uint128(expanded) + bytes, " bytes, and past ", kNpzExpansionFloor, " bytes the limit is ",
+                     kMaxNpzExpansion, " times; save it with numpy.savez or numpy.save"));
+  }
+  counted.insert(entry);
+  expanded += bytes;
+  return absl::OkStatus();
+}
 
 absl::StatusOr<HostArray> NpzFile::Archive::Read(mz_uint entry, const ShapeCheck& check) {
   mz_zip_archive_file_stat stat;
   if (!mz_zip_reader_file_stat(&zip, entry, &stat)) return Damaged();
-  if (stat.m_uncomp_size > kNpzExpansionFloor && stat.m_uncomp_size / kMaxNpzExpansion > stat.m_comp_size) {
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "it expands from ", stat.m_comp_size, " to ", stat.m_uncomp_size, " bytes, and past ", kNpzExpansionFloor,
-        " bytes the limit is ", kMaxNpzExpansion, " times; save it with numpy.savez or numpy.save"));
-  }
+  RETURN_IF_ERROR(Count(entry, stat.m_uncomp_size));
   mz_zip_reader_extract_iter_state* reader = mz_zip_reader_extract_iter_new(&zip, entry, 0);
   if (reader == nullptr) return Damaged();
   const auto read = [&](char* to, int64_t count) {

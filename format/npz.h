@@ -12,7 +12,8 @@
 
 namespace thunkrt {
 
-// An array of more than kNpzExpansionFloor bytes may be at most kMaxNpzExpansion times its compressed size.
+// Past kNpzExpansionFloor bytes, the arrays read from an archive may together be at most kMaxNpzExpansion times its
+// file. Each counts once, from when it is first asked for, even if its ShapeCheck then stops the reading.
 inline constexpr int64_t kNpzExpansionFloor = int64_t{1} << 28;
 inline constexpr int64_t kMaxNpzExpansion = 100;
 

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "absl/functional/function_ref.h"
+#include "absl/strings/match.h"
 #include "base/file.h"
 #include "base/status.h"
 #include "format/program.pb.h"
@@ -69,7 +70,12 @@ absl::StatusOr<ProgramFile> ReadProgramFile(const fs::path& path) {
 }
 
 absl::StatusOr<ProgramFile> ParseProgramText(std::string_view text, const fs::path& path) {
-  return Load(path, [&](proto::Program& program, ProgramFile& file) { return ReadText(text, program, file); });
+  return Load(path, [&](proto::Program& program, ProgramFile& file) {
+    absl::Status status = ReadText(text, program, file);
+    if (!absl::StrContains(status.message(), "field \"HloModule\"")) return status;
+    return Invalid(file.name, ": this is HLO, not a program; give the file a name that ends in .hlo, or make a ",
+                   "program of it with `thunkrt emit`");
+  });
 }
 
 absl::StatusOr<ProgramFile> ParseProgramBinary(std::string_view bytes, const fs::path& path) {

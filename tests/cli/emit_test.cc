@@ -12,12 +12,15 @@ class EmitTest : public CliTest {
 };
 
 TEST_F(EmitTest, HloRunsDirectlyAndOnceSaved) {
-  const std::string module = Write("square é.hlo", kSquare);
+  std::filesystem::create_directory(Path("мои 模型 ü"));
+  const std::string module = Write("мои 模型 ü/square é.hlo", kSquare);
   ASSERT_TRUE(Ends(Thunkrt({"emit", module, "-o", saved_}), 0));
   for (const std::string& program : {module, saved_}) {
     EXPECT_TRUE(Ends(Thunkrt({"run", program, "--cache-dir", "", "--input", "[3,4]", "--expect", "out0=[9,16]"}), 0));
   }
   EXPECT_TRUE(Ends(Thunkrt({"run", saved_, "--allow-tf32"}), 2, {"is for HLO"}));
+  EXPECT_TRUE(Ends(Cli("explain", module), 0, {"square é.hlo:4"}));
+  EXPECT_TRUE(Ends(Cli("run", Write("square", kSquare)), 2, {"this is HLO", "ends in .hlo"}));
 }
 
 TEST_F(EmitTest, ADonatedResultKeepsItsNameAndPlace) {

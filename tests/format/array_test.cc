@@ -18,6 +18,22 @@ absl::StatusOr<HostArray> Parse(std::string_view type, std::string_view text) {
 }
 HostArray Of(std::string_view type, std::string_view text) { return Must(Parse(type, text)); }
 
+TEST(HostArray, RoundsToSixteenBitsOnce) {
+  const auto rounded = [](ElementType type, double value) {
+    HostArray array(Shape{type});
+    array.Set(0, value);
+    return array.Get(0).real();
+  };
+  for (const auto& [type, step] : {std::pair{ElementType::kF16, 0x1p-10}, {ElementType::kBF16, 0x1p-7}}) {
+    EXPECT_EQ(rounded(type, 1 + step / 2 + 0x1p-40), 1 + step);
+    EXPECT_EQ(rounded(type, -1 - 1.5 * step + 0x1p-40), -1 - step);
+    EXPECT_EQ(rounded(type, 1 + step / 2), 1);
+    EXPECT_EQ(rounded(type, 1e-300), 0);
+    EXPECT_EQ(rounded(type, 1e300), INFINITY);
+  }
+  EXPECT_EQ(rounded(ElementType::kF16, 65520 - 0x1p-20), 65504);
+}
+
 TEST(Literal, ReadsListsAndBroadcasts) {
   EXPECT_EQ(Of("s16[2,2]", " [[1, -2],\r\n\t[+3, 4e1,],] ").bytes(), std::string_view("\1\0\xFE\xFF\3\0\50\0", 8));
   EXPECT_EQ(Of("u8[7]", "65").bytes(), "AAAAAAA");
@@ -148,6 +164,18 @@ TEST(Npz, RefusesChangedDataAndHugeExpansion) {
   std::string compressed = Must(ReadFile("tests/format/testdata/types.npz"));
   compressed[compressed.find("PK\1\2") + 27] = 0x7F;
   EXPECT_TRUE(Fails(ReadFirst(compressed), {"expands from", "limit"}));
+}
+
+TEST(Npz, TheLimitOfExpansionIsForAllThatIsRead) {
+  // Each entry says that it is a little over 96 MiB.
+  std::string archive = Must(ReadFile("tests/format/testdata/types.npz"));
+  for (size_t at = 0; (at = archive.find("PK\1\2", at + 1)) != std::string::npos;) archive[at + 27] = 6;
+  const TemporaryDirectory folder = Must(TemporaryDirectory::Create());
+  Must(WriteFile(folder.path() / "a.npz", {archive}));
+  const NpzFile file = Must(NpzFile::Open(folder.path() / "a.npz"));
+  for (const char* name : {"f32", "s32", "f32", "s32"})
+    EXPECT_FALSE(absl::IsResourceExhausted(file.Read(name).status()));
+  EXPECT_TRUE(Fails(file.Read("f64"), {"expands from", "limit"}));
 }
 
 }  // namespace
