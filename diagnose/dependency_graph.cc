@@ -7,7 +7,6 @@
 #include "diagnose/outline.h"
 #include "diagnose/text.h"
 #include "diagnose/thunk_order.h"
-#include "runtime/slot_table.h"
 
 namespace thunkrt::diagnose {
 namespace {
@@ -93,7 +92,7 @@ class GraphWriter {
 
 std::string DependencyGraph(const Executor& executor) {
   Block thunks = MergeByThunk(executor.commands());
-  Order(absl::MakeSpan(thunks), executor.slots().places(), executor.options().overlap);
+  ThunkOrder(executor).Apply(absl::MakeSpan(thunks));
   return GraphWriter(executor).Write(thunks);
 }
 

@@ -38,6 +38,7 @@ class Explainer {
       : executor_(executor),
         outline_(executor.executable().program()),
         host_driven_(FindHostDriven(executor)),
+        order_(executor),
         stream_mode_(executor.options().mode == Mode::kStream),
         unroller_(executor.executable().device(), executor.slots().control_slot(), 0, executor.options().unroll) {}
 
@@ -116,8 +117,7 @@ class Explainer {
     for (auto begin = thunks.begin(); begin != thunks.end(); ++begin) {
       const auto end = std::find_if(begin, thunks.end(), is_host_driven);
       const absl::Span<Command> stretch(std::to_address(begin), end - begin);
-      Order(stretch, executor_.slots().places(), executor_.options().overlap);
-      ChainConditionals(stretch);
+      order_.Apply(stretch);
       ExplainRecorded(stretch);
       if (end == thunks.end()) break;
       begin = end;
@@ -226,6 +226,7 @@ class Explainer {
   Executor& executor_;
   const Outline outline_;
   const absl::flat_hash_set<const std::string*> host_driven_;
+  const ThunkOrder order_;
   const bool stream_mode_;
   Unroller unroller_;
   Explanation result_;

@@ -1,5 +1,8 @@
 #include "diagnose/explain.h"
 
+#include <algorithm>
+
+#include "absl/strings/match.h"
 #include "tests/support/harness.h"
 #include "tests/support/programs.h"
 
@@ -38,6 +41,31 @@ TEST_P(ExplainTest, SaysWhatOverlaps) {
   EXPECT_THAT(explanation.ToString(), HasSubstr(on ? "it needs only thunks[2]" : "this is stream mode"));
   EXPECT_THAT(explanation.ToString(), HasSubstr("host round trips: none"));
   EXPECT_EQ(Each(Explain(diamond, {.overlap = false}), &Explanation::Entry::overlaps), std::vector(5, false));
+}
+
+TEST_P(ExplainTest, SaysWhichLoopsAndBranchesTakeTurns) {
+  if (!recorded()) GTEST_SKIP() << "nothing overlaps in stream mode";
+  const std::string buffers = Declare("p", "pred[]", "INPUT") + Declare("go", "pred[]", "INPUT");
+  const auto loop = [](const std::vector<std::string>& body) {
+    return "while { predicate: 'go' " + List("body", body) + "}";
+  };
+  const std::string on_a = Conditional("p", {{Fill("a", "1")}}), on_b = Conditional("p", {{Fill("b", "1")}});
+  const auto take_turns = [&](const std::string& thunk) {
+    const std::vector<bool> overlaps = Each(Explain(buffers + Thunks({thunk})), &Explanation::Entry::overlaps);
+    const bool in_turn = std::ranges::count(overlaps, true) == 0;
+    EXPECT_EQ(absl::StrContains(diagnose::DependencyGraph(*executor_), "dashed"), in_turn) << thunk;
+    return in_turn;
+  };
+  EXPECT_TRUE(take_turns(loop({on_a, on_b})));
+  EXPECT_TRUE(take_turns(For(100, "", {on_a, on_b})));
+  EXPECT_TRUE(take_turns(Conditional("p", {{loop({Fill("a", "1")}), on_b}})));
+  EXPECT_TRUE(take_turns(loop({For(2, "", {on_a}), on_b})));
+  // The second waits for a loop, so the third goes before it.
+  EXPECT_TRUE(take_turns(loop({loop({Fill("a", "1")}), loop({Fill("a", "2")}), loop({Fill("b", "1")})})));
+  // No loop is left of those that are unrolled in full, or that the host drives.
+  EXPECT_FALSE(take_turns(For(2, "", {on_a, on_b})));
+  EXPECT_FALSE(take_turns(loop({For(2, "", {Fill("a", "1")}), For(2, "", {Fill("b", "1")})})));
+  EXPECT_FALSE(take_turns(loop({on_a, on_b, "outfeed { queue: 'q' buffer: 'p' }"})));
 }
 
 TEST_P(ExplainTest, SaysThatALoopWithMovingViewsIsLaidOut) {
