@@ -47,7 +47,9 @@ absl::Status TimeRuns(Supervisor& supervisor, Executor& executor, const Values& 
   const auto time_run = [&]() -> absl::StatusOr<double> {
     RETURN_IF_ERROR(repeater.Restore());
     diagnose::Feeds feeds(executor.executable().program(), inputs);
-    return supervisor.Run(executor, repeater.arguments().bindings(), {options.timeout_seconds, feeds.queues()});
+    auto seconds = supervisor.Run(executor, repeater.arguments().bindings(), {options.timeout_seconds, feeds.queues()});
+    RETURN_IF_ERROR(RunFailed(feeds.Join(seconds.status())));
+    return seconds;
   };
   ASSIGN_OR_RETURN(timings.first_run, time_run());
   timings.graph_launches_per_run = executor.counters().graph_launches;

@@ -29,6 +29,8 @@ Outcome Devices(const Options& options);
 // A kernel on the host device runs in this process, and can take it down. From now on that gets a message.
 void ReportCrashes();
 
+// A name as in a C string, without the quotes.
+std::string Escaped(std::string_view name);
 void Note(std::string_view message);
 // Prints an error, and gives its exit status.
 Exit Report(const absl::Status& error);

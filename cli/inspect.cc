@@ -1,7 +1,6 @@
 // thunkrt inspect
 #include <algorithm>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "base/status.h"
 #include "cli/commands.h"
@@ -34,7 +33,7 @@ std::string DescribeRole(const Buffer& buffer, const proto::Buffer& declared) {
   if (!view.index().empty())
     absl::StrAppend(&role, " + ", AsDeclared(view.step(), view.step_expr()), " * ", view.index());
   if (declared.has_tensor()) absl::StrAppend(&role, ", tensor ", buffer.tensor, " of ", buffer.weights_file);
-  return absl::Utf8SafeCEscape(role);
+  return Escaped(role);
 }
 
 void PrintBuffers(const Program& program, const Program& with_sizes, const proto::Program& declared) {
@@ -52,19 +51,18 @@ void PrintBuffers(const Program& program, const Program& with_sizes, const proto
   absl::PrintF("buffers:\n");
   for (const proto::Buffer& message : declared.buffers()) {
     const Buffer& buffer = *program.scope().Lookup(message.name());
-    absl::PrintF("  %-*s  %-*s  %10s  %s\n", name_width, absl::Utf8SafeCEscape(buffer.name), type_width, type(buffer),
+    absl::PrintF("  %-*s  %-*s  %10s  %s\n", name_width, Escaped(buffer.name), type_width, type(buffer),
                  FormatBytes(buffer.shape.bytes()), DescribeRole(buffer, message));
   }
   for (const Feed& feed : program.feeds()) {
-    absl::PrintF("%s queue %s: %v\n", feed.is_infeed ? "infeed" : "outfeed", absl::Utf8SafeCEscape(feed.name),
-                 feed.shape);
+    absl::PrintF("%s queue %s: %v\n", feed.is_infeed ? "infeed" : "outfeed", Escaped(feed.name), feed.shape);
   }
 }
 
 void PrintLaunches(Executor& executor, const Thunk& thunk, const std::string& indent) {
   const absl::StatusOr<std::vector<KernelLaunch>> launches = executor.Launches(thunk);
   if (!launches.ok()) {
-    absl::PrintF("  (launch dimensions unknown: %s)\n", launches.status().message());
+    absl::PrintF("  (launch dimensions unknown: %s)\n", OneLine(launches.status().message()));
     return;
   }
   absl::PrintF("%s\n", launches->empty() ? "  (no launch dimensions)" : "");
@@ -78,7 +76,7 @@ void PrintThunks(Executor* executor, const ThunkList& thunks, std::string_view f
   for (size_t i = 0; i < thunks.size(); ++i) {
     const Thunk& thunk = *thunks[i];
     absl::PrintF("%s%s[%d] %s", indent, field, i, thunk.kind());
-    if (!thunk.name().empty()) absl::PrintF(" \"%s\"", absl::Utf8SafeCEscape(thunk.name()));
+    if (!thunk.name().empty()) absl::PrintF(" \"%s\"", Escaped(thunk.name()));
     if (const std::string text = thunk.Describe(); !text.empty()) absl::PrintF(": %s", OneLine(text));
     if (executor != nullptr) {
       PrintLaunches(*executor, thunk, indent);
@@ -116,7 +114,7 @@ Outcome Inspect(const Options& options) {
   // A program that does not load here, such as a cubin without its GPU, is still shown before the error.
   const absl::StatusOr<std::unique_ptr<Executor>> loaded = LoadExecutor(program, device, options);
   Executor* executor = loaded.ok() ? loaded->get() : nullptr;
-  absl::PrintF("program %s", program->name().empty() ? options.program : absl::Utf8SafeCEscape(program->name()));
+  absl::PrintF("program %s", program->name().empty() ? options.program : Escaped(program->name()));
   absl::PrintF("%s\n", executor != nullptr ? " on " + DescribeTarget(*executor) : "");
   PrintBounds(*declared, request.sizes);
   PrintBuffers(*request.program, *declared, *file.program);

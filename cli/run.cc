@@ -1,5 +1,4 @@
 // thunkrt run
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "base/status.h"
 #include "cli/commands.h"
@@ -20,8 +19,8 @@ absl::StatusOr<Values> RunOnce(Supervisor& supervisor, Executor& executor, const
   const Program& program = executor.executable().program();
   ASSIGN_OR_RETURN(Arguments arguments, diagnose::UploadInputs(executor, inputs));
   diagnose::Feeds feeds(program, inputs);
-  RETURN_IF_ERROR(supervisor.Run(executor, arguments.bindings(), {options.timeout_seconds, feeds.queues()}).status());
-  ASSIGN_OR_RETURN(Values results, feeds.Finish());
+  const auto ran = supervisor.Run(executor, arguments.bindings(), {options.timeout_seconds, feeds.queues()});
+  ASSIGN_OR_RETURN(Values results, feeds.Finish(ran.status()));
   for (const std::string& line : feeds.unread()) Note(line);
   for (const Port& port : outputs) {
     if (port.is_queue) continue;
@@ -51,7 +50,7 @@ Exit Compare(const std::vector<Port>& outputs, const Values& results, const Valu
     if (!expected.contains(port.name)) continue;
     const std::optional<std::string> difference =
         FindDifference(results.at(port.name), expected.at(port.name), tolerance);
-    absl::PrintF("%s %s\n", absl::Utf8SafeCEscape(port.name), difference ? "differs: " + *difference : "matches");
+    absl::PrintF("%s %s\n", Escaped(port.name), difference ? "differs: " + *difference : "matches");
     if (difference) exit = Exit::kDiffers;
   }
   return exit;
@@ -87,7 +86,7 @@ Outcome Run(const Options& options) {
   PrintSizes(request);
   for (const Port& port : outputs) {
     const HostArray& array = results->at(port.name);
-    absl::PrintF("%s: %v = %s\n", absl::Utf8SafeCEscape(port.name), array.shape(), Summarize(array));
+    absl::PrintF("%s: %v = %s\n", Escaped(port.name), array.shape(), Summarize(array));
   }
   return Compare(outputs, *results, expected, options);
 }

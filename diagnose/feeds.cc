@@ -1,9 +1,12 @@
 #include "diagnose/feeds.h"
 
 #include <algorithm>
+#include <new>
+#include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "base/status.h"
+#include "diagnose/text.h"
 
 namespace thunkrt::diagnose {
 
@@ -33,12 +36,16 @@ absl::Status Feeds::Fill(Channel& channel, const HostArray& arrays) {
   return absl::OkStatus();
 }
 
-absl::Status Feeds::Drain(Channel& channel) {
+absl::Status Feeds::Drain(Channel& channel) try {
   for (;; ++channel.moved) {
     ASSIGN_OR_RETURN(const std::optional<HostArray> array, channel.queue.Pop());
     if (!array) return absl::OkStatus();
     channel.drained += array->bytes();
   }
+} catch (const std::bad_alloc&) {
+  const int64_t bytes = std::ssize(std::exchange(channel.drained, {}));
+  return absl::ResourceExhaustedError(
+      absl::StrCat("out of host memory after ", FormatBytes(bytes), "; all of an outfeed is kept until the run ends"));
 }
 
 std::map<std::string, FeedQueue*> Feeds::queues() {
@@ -47,11 +54,18 @@ std::map<std::string, FeedQueue*> Feeds::queues() {
   return queues;
 }
 
-absl::StatusOr<NamedArrays> Feeds::Finish() {
-  NamedArrays results;
+absl::Status Feeds::Join(const absl::Status& run) {
   for (Channel& channel : channels_) {
     channel.queue.Close();
-    RETURN_IF_ERROR(channel.thread.get());
+    RETURN_IF_ERROR(At(absl::StrCat("feed \"", channel.feed->name, "\""), channel.thread.get()));
+  }
+  return run;
+}
+
+absl::StatusOr<NamedArrays> Feeds::Finish(const absl::Status& run) {
+  RETURN_IF_ERROR(Join(run));
+  NamedArrays results;
+  for (Channel& channel : channels_) {
     if (channel.feed->is_infeed) {
       int64_t read = channel.moved;
       while (channel.queue.Pop().value_or(std::nullopt)) --read;

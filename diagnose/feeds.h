@@ -22,9 +22,12 @@ class Feeds {
 
   // For RunOptions.
   std::map<std::string, FeedQueue*> queues();
-  // After the run: what each outfeed was given.
-  absl::StatusOr<NamedArrays> Finish();
-  // After that: a line for each infeed that was not read to its end.
+  // After the run, which ended with `run`: what each outfeed was given. A thread that fails closes its queue, so its
+  // error is given rather than the run's.
+  absl::StatusOr<NamedArrays> Finish(const absl::Status& run = absl::OkStatus());
+  // Instead of that, where only the error matters.
+  absl::Status Join(const absl::Status& run);
+  // After Finish(): a line for each infeed that was not read to its end.
   const std::vector<std::string>& unread() const { return unread_; }
 
  private:

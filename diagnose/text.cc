@@ -27,8 +27,18 @@ std::string FormatBytes(int64_t bytes) {
 }
 
 std::string OneLine(std::string_view text) {
+  // Terminals also obey U+0080 to U+009F.
+  const auto starts_c1 = [&](size_t i) {
+    return text[i] == '\xC2' && i + 1 < text.size() && (text[i + 1] & 0xE0) == 0x80;
+  };
   std::string line;
-  for (const char c : text) line += absl::ascii_iscntrl(c) ? absl::StrFormat("\\x%02x", c) : std::string(1, c);
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (absl::ascii_iscntrl(text[i]) || starts_c1(i) || (i > 0 && starts_c1(i - 1))) {
+      absl::StrAppendFormat(&line, "\\x%02x", static_cast<unsigned char>(text[i]));
+    } else {
+      line += text[i];
+    }
+  }
   return line;
 }
 

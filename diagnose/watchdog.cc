@@ -63,8 +63,7 @@ absl::StatusOr<Watchdog::Result> Watchdog::Run(Variant& variant, Repeater& repea
   Result result{.seconds = std::chrono::duration<double>(Clock::now() - start).count()};
   SetRunning(nullptr);
   RETURN_IF_ERROR(Check());
-  RETURN_IF_ERROR(status);
-  ASSIGN_OR_RETURN(result.outfeeds, feeds.Finish());
+  ASSIGN_OR_RETURN(result.outfeeds, feeds.Finish(status));
   return result;
 }
 

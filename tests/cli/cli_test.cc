@@ -72,6 +72,43 @@ TEST_F(CliTest, KeepsOutputsInTheirFolder) {
                    {"--output-dir", "Not a directory"}));
 }
 
+TEST_P(CliTargetTest, ReadsWhatItWrote) {
+  for (const char* type : {"pred[2]", "s8[]", "u64[1,2]", "f16[2]", "bf16[2]", "c128[2]", "f32[0,3]"}) {
+    const std::string program = Write("p.txtpb", absl::StrReplaceAll(R"(version: 1
+        buffers { name: "x" type: "TYPE" role: INPUT } buffers { name: "y" type: "TYPE" role: OUTPUT }
+        thunks { copy { from: "x" to: "y" } })",
+                                                                     {{"TYPE", type}}));
+    ASSERT_TRUE(Ends(Cli("run", program, {"--input", "1", "--output-dir", out_}), 0));
+    const Finished again = Cli("run", program, {"--input", out_ + "/y.npy", "--expect", "1"});
+    EXPECT_TRUE(Ends(again, 0, {"y matches"})) << type;
+    EXPECT_EQ(again.err, "") << type;
+  }
+  ASSERT_TRUE(Ends(Cli("run", kRunningMean, {"--input", "[[1,2,3],[3,4,5]]", "--output-dir", out_}), 0));
+  EXPECT_TRUE(
+      Ends(Cli("run", kRunningMean, {"--input", out_ + "/means.npy", "--expect", "means=[[1,2,3],[1.5,2.5,3.5]]"}), 0));
+}
+
+TEST_F(CliTest, NamesDoNotSteerTheTerminal) {
+  const std::string program =
+      Write("p.txtpb", R"(version: 1 buffers { name: "a\033[31m\n\302\233é" type: "s32[]" role: IN_OUT })");
+  EXPECT_TRUE(Ends(Cli("run", program), 2, {R"(no value for a\x1b[31m\x0a\xc2\x9bé)"}));
+  EXPECT_TRUE(Ends(Cli("run", program, {"--input", "1"}), 0, {R"(a\033[31m\n\xc2\x9bé: s32[])"}));
+  EXPECT_TRUE(Ends(Cli("inspect", program), 0, {R"(a\033[31m\n\xc2\x9bé)"}));
+}
+
+TEST_F(CliTest, AnOutfeedThatFillsTheMemorySaysSo) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "the sanitizer needs all of the address space";
+#endif
+  const std::string program = Write("p.txtpb", R"(version: 1 buffers { name: "x" type: "f32[1000000]" role: INPUT }
+      thunks { for { count: 1000 body { outfeed { queue: "q" buffer: "x" } } } })");
+  for (const char* command : {"run", "bench", "check", "profile"}) {
+    const Process process = Start(command, program, {"--input", "1"});
+    process.LimitAddressSpace(uint64_t{3} << 29);
+    EXPECT_TRUE(Ends(process.Wait(), 3, {"out of host memory"})) << command;
+  }
+}
+
 TEST_F(CliTest, PacksThereAndBack) {
   const std::string cg = "examples/conjugate_gradient/conjugate_gradient.txtpb";
   EXPECT_TRUE(Ends(Thunkrt({"pack", cg, "-o", Path("a.binpb")}), 0));

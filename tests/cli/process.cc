@@ -28,6 +28,11 @@ Process::Process(std::vector<std::string> arguments, std::filesystem::path folde
 
 void Process::Interrupt() const { kill(id_, SIGINT); }
 
+void Process::LimitAddressSpace(uint64_t bytes) const {
+  const rlimit limit = {bytes, bytes};
+  EXPECT_EQ(prlimit(id_, RLIMIT_AS, &limit, nullptr), 0);
+}
+
 Finished Process::Wait() const {
   int status = 0;
   rusage usage = {};
