@@ -18,8 +18,48 @@
 namespace thunkrt::cli {
 namespace {
 
+// What a crash prints, and how the process then ends.
+struct LastWords {
+  std::string_view text;
+  int file = STDERR_FILENO;
+  Exit exit = Exit::kFailed;
+};
+constexpr LastWords kCrashed{
+    "thunkrt: error: the process crashed; if a kernel or custom call did it, `thunkrt check` names the thunk\n"};
+constexpr LastWords kCheckCrashed{
+    "thunkrt: error: the process crashed, but not while a thunk ran by itself; a kernel or custom call may stray "
+    "further than can be watched, or depend on memory that nothing wrote\n"};
+
 // A signal handler can reach nothing but a global.
-std::atomic<const Thunk*> running = nullptr;
+std::atomic<const LastWords*> last_words = &kCrashed;
+
+// Has the report ready for a thunk that crashes the process or never returns.
+class Witness {
+ public:
+  explicit Witness(Supervisor& supervisor) : supervisor_(supervisor) { See(nullptr); }
+  ~Witness() { last_words = &kCheckCrashed; }
+
+  void See(const diagnose::Finding* suspect) {
+    last_words = &kCheckCrashed;
+    supervisor_.SetWhereabouts(suspect ? Account(*suspect, "it had not returned") : "");
+    if (suspect == nullptr) return;
+    text_ = Account(*suspect,
+                    "it crashed on the host device: an address far outside its buffers, an integer division by 0, "
+                    "an overflow of its stack, or an abort");
+    words_ = {text_, STDOUT_FILENO, Exit::kDiffers};
+    last_words = &words_;
+  }
+
+ private:
+  static std::string Account(diagnose::Finding suspect, std::string_view what) {
+    suspect.message.insert(0, what);
+    return suspect.ToString();
+  }
+
+  Supervisor& supervisor_;
+  std::string text_;
+  LastWords words_;
+};
 
 struct Loaded {
   Values inputs;
@@ -50,29 +90,22 @@ void ReportCrashes() {
   // A thread that has a spare stack can also report an overflow of its own.
   action.sa_flags = SA_ONSTACK;
   action.sa_handler = [](int) {
-    const auto say = [](int file, std::string_view text) { std::ignore = write(file, text.data(), text.size()); };
-    if (const Thunk* thunk = running) {
-      say(STDOUT_FILENO, thunk->where());
-      say(STDOUT_FILENO,
-          ":\n  it crashed on the host device: an address far outside its buffers, an integer division by 0, "
-          "an overflow of its stack, or an abort\n");
-      _exit(static_cast<int>(Exit::kDiffers));
-    }
-    say(STDERR_FILENO,
-        "thunkrt: error: the process crashed; if a kernel or custom call did it, `thunkrt check` names the thunk\n");
-    _exit(static_cast<int>(Exit::kFailed));
+    const LastWords& words = *last_words;
+    std::ignore = write(words.file, words.text.data(), words.text.size());
+    _exit(static_cast<int>(words.exit));
   };
   for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT}) sigaction(signal, &action, nullptr);
 }
 
 Outcome Check(const Options& options) {
   Supervisor supervisor;
+  Witness witness(supervisor);
   ASSIGN_OR_RETURN(const Loaded loaded, LoadWithInputs(options));
   diagnose::CheckOptions settings{.nan = options.nan,
                                   .host = !options.no_host,
                                   .rtol = options.rtol,
                                   .stop = {options.timeout_seconds},
-                                  .before_thunk = [](const Thunk* thunk) { running = thunk; }};
+                                  .on_suspect = std::bind_front(&Witness::See, &witness)};
   if (options.atol) settings.atol = *options.atol;
   if (options.cache_directory) settings.cache_directory = *options.cache_directory;
   supervisor.ExpectEndWithin(options.timeout_seconds);

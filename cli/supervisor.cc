@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
 
 #include "base/status.h"
@@ -17,9 +18,6 @@ constexpr double kSameInterruptSeconds = 0.1;
 
 // A signal handler can reach nothing but a global.
 std::atomic<bool> interrupted = false;
-
-// Destructors would wait for the device.
-[[noreturn]] void ExitNow(const absl::Status& status) { std::_Exit(static_cast<int>(Report(status))); }
 
 absl::Status Stuck(std::string_view cause) {
   return absl::CancelledError(absl::StrCat(cause, ", and the run had not stopped a second later, so a kernel or ",
@@ -44,6 +42,18 @@ Supervisor::~Supervisor() {
 
 absl::Status Supervisor::CheckInterrupt() {
   return interrupted ? absl::CancelledError("cancelled by Ctrl-C") : absl::OkStatus();
+}
+
+// Destructors would wait for the device.
+void Supervisor::ExitNow(const absl::Status& status) const {
+  const Exit exit = Report(status);
+  std::fputs(whereabouts_.c_str(), stderr);
+  std::_Exit(static_cast<int>(exit));
+}
+
+void Supervisor::SetWhereabouts(std::string lines) {
+  const std::lock_guard lock(mutex_);
+  whereabouts_ = std::move(lines);
 }
 
 void Supervisor::HoldInterrupts() {

@@ -7,6 +7,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
+#include <string>
 #include <thread>
 
 #include "absl/status/statusor.h"
@@ -29,6 +30,8 @@ class Supervisor {
   absl::StatusOr<double> Run(Executor& executor, absl::Span<const Binding> bindings, const RunOptions& options);
   // For work that keeps its own timeout: the process leaves if that is missed by a second. Without a value it does not.
   void ExpectEndWithin(std::optional<double> seconds);
+  // What to print after the error, should the process have to leave in mid-work.
+  void SetWhereabouts(std::string lines);
   // Before writing files: from now on only a second Ctrl-C ends the process.
   void HoldInterrupts();
   // Cancelled once Ctrl-C has been pressed.
@@ -36,6 +39,7 @@ class Supervisor {
 
  private:
   void Watch();
+  [[noreturn]] void ExitNow(const absl::Status& status) const;
 
   std::mutex mutex_;
   std::condition_variable ending_;
@@ -45,6 +49,7 @@ class Supervisor {
   Executor* executor_ = nullptr;
   Clock::time_point started_;
   std::optional<double> timeout_seconds_;
+  std::string whereabouts_;
   std::thread thread_;
 };
 

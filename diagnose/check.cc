@@ -37,7 +37,7 @@ class Checker {
       : subject_(subject), report_(report), stepper_(subject, host, std::bind_front(&Checker::FindNan, this)) {}
 
   absl::StatusOr<std::optional<Finding>> Run(bool with_host) {
-    ASSIGN_OR_RETURN(std::optional<Finding> mistake, stepper_.Run());
+    ASSIGN_OR_RETURN(std::optional<Finding> mistake, Step());
     if (mistake) return mistake;
     report_.notes.push_back(absl::StrCat("ran thunks by themselves ", Counted(stepper_.executions(), "time", "times"),
                                          " on ", subject_.executor.executable().device().description().id(),
@@ -56,6 +56,21 @@ class Checker {
   }
 
  private:
+  // A write far from a thunk's buffers shows only afterwards. Stepping again finds whose it is.
+  absl::StatusOr<std::optional<Finding>> Step() {
+    ASSIGN_OR_RETURN(std::optional<Finding> mistake, stepper_.Run());
+    // The device may be of no more use.
+    if (mistake && mistake->kind == Finding::Kind::kFails) return mistake;
+    ASSIGN_OR_RETURN(const std::optional<int64_t> place, stepper_.sandbox().FindFarWrite());
+    if (!place) return mistake;
+    Stepper again(subject_, nullptr, [](const auto&...) { return std::nullopt; });
+    again.sandbox().Watch(*place);
+    ASSIGN_OR_RETURN(std::optional<Finding> writer, again.Run());
+    if (writer && writer->kind == Finding::Kind::kWritesOutside) return writer;
+    return mistake.value_or(Finding{.kind = Finding::Kind::kWritesOutside,
+                                    .message = "a thunk writes far outside its buffers, but not on every run"});
+  }
+
   absl::StatusOr<std::optional<Finding>> FindNan(const Thunk& thunk, const Use& use, const Value& value,
                                                  const std::vector<Finding::Trip>& trips) {
     if (!subject_.options.nan) return std::nullopt;
@@ -132,6 +147,7 @@ class Checker {
       absl::StrAppend(&finding.message, ". The results are right ", remark);
       break;
     }
+    finding.message += stepper_.Suspicion(finding.thunk);
     return finding;
   }
 
@@ -159,16 +175,18 @@ std::string_view Name(Finding::Kind kind) {
   return kNames[static_cast<int>(kind)];
 }
 
+std::string Finding::ToString() const {
+  std::string text = absl::StrCat(thunk ? OneLine(thunk->where()) : "the program", ":\n");
+  for (const auto& [loop, number] : trips) {
+    absl::StrAppend(&text, "  on trip ", number, " of ", OneLine(loop->where()), "\n");
+  }
+  return absl::StrCat(text, "  ", OneLine(message), "\n");
+}
+
 std::string CheckReport::ToString() const {
   std::string text;
   for (const std::string& note : notes) absl::StrAppend(&text, OneLine(note), "\n");
-  for (const Finding& finding : findings) {
-    absl::StrAppend(&text, finding.thunk ? OneLine(finding.thunk->where()) : "the program", ":\n");
-    for (const auto& [loop, number] : finding.trips) {
-      absl::StrAppend(&text, "  on trip ", number, " of ", OneLine(loop->where()), "\n");
-    }
-    absl::StrAppend(&text, "  ", OneLine(finding.message), "\n");
-  }
+  for (const Finding& finding : findings) text += finding.ToString();
   return findings.empty() ? text + "no mistake found\n" : text;
 }
 

@@ -14,6 +14,8 @@
 
 namespace thunkrt::diagnose {
 
+struct Finding;
+
 struct CheckOptions {
   // Also find the first infinity and the first NaN.
   bool nan = false;
@@ -29,6 +31,8 @@ struct CheckOptions {
   // Called before a thunk runs by itself, and with null once none does. A kernel that strays far on the host device
   // crashes the process, and this says which it was.
   std::function<void(const Thunk*)> before_thunk;
+  // Likewise, with its trips. The message is empty, or a possible cause to append to one's own account of the crash.
+  std::function<void(const Finding*)> on_suspect;
 };
 
 struct Finding {
@@ -67,6 +71,9 @@ struct Finding {
   std::optional<int64_t> element;
   // What happened and what to do, without the thunk and trips.
   std::string message;
+
+  // The thunk, the trips and the message, a line for each.
+  std::string ToString() const;
 };
 
 // "writes_outside", "nan", ...

@@ -56,17 +56,36 @@ Value FindWritten(const Trial::Change& first, const Trial::Change& second) {
   return value;
 }
 
+// `use` has one.
+int64_t FirstUnwritten(const Use& use, ShadowMemory& memory) {
+  return static_cast<int64_t>(memory.Unwritten(*use.buffer).find('\1')) / ByteSize(use.shape().type);
+}
+
+std::string DescribeUnwritten(const Use& use, ShadowMemory& memory) {
+  const int64_t element = FirstUnwritten(use, memory);
+  const Thunk* writer = memory.LastWriter(*use.buffer, element);
+  return absl::StrCat(use, ", though nothing has written its element ", FormatIndex(use.shape(), element),
+                      writer ? absl::StrCat(" (", writer->where(), " left it unwritten)") : "");
+}
+
 }  // namespace
 
 std::optional<Finding> FindUnwritten(const Thunk& thunk, const Use& use, ShadowMemory& memory) {
   if (!memory.HasUnwritten(*use.buffer)) return std::nullopt;
-  const int64_t element = *memory.Load(*use.buffer).FirstUnwritten();
-  std::string message =
-      absl::StrCat("it reads ", use, ", though nothing has written its element ", FormatIndex(use.shape(), element));
-  if (const Thunk* writer = memory.LastWriter(*use.buffer, element)) {
-    absl::StrAppend(&message, " (", writer->where(), " left it unwritten)");
+  return Finding{.kind = Finding::Kind::kReadsUnwritten,
+                 .thunk = &thunk,
+                 .buffer = use.buffer->name,
+                 .element = FirstUnwritten(use, memory),
+                 .message = "it reads " + DescribeUnwritten(use, memory)};
+}
+
+std::string SuspectUnwritten(const Thunk& thunk, ShadowMemory& memory) {
+  const Use* suspect = nullptr;
+  for (const Use& use : thunk.uses()) {
+    // What a thunk also writes is often meant to be filled bit by bit.
+    if (IsRead(use) && (!suspect || suspect->operand.writes()) && memory.HasUnwritten(*use.buffer)) suspect = &use;
   }
-  return Finding{Finding::Kind::kReadsUnwritten, &thunk, {}, use.buffer->name, element, std::move(message)};
+  return suspect ? ". A possible cause: it is given " + DescribeUnwritten(*suspect, memory) : "";
 }
 
 // One execution of one thunk. Its steps give Aborted once there is a mistake.
@@ -78,19 +97,20 @@ class Examiner::Case {
   absl::Status Examine() {
     // A feed or a call with effects runs just once, so all that it is given must have a value.
     const bool once = HasEffects(commands_);
-    bool all_fillers = !examiner_.seen_.contains(&thunk_);
+    int levels = examiner_.seen_.insert(&thunk_).second ? Fillers::kLevels : 2;
     for (const Use& use : thunk_.uses()) {
       if (!IsRead(use) || !examiner_.memory_.HasUnwritten(*use.buffer)) continue;
       if (once && !use.operand.writes()) return Convict(*FindUnwritten(thunk_, use, examiner_.memory_));
-      all_fillers = true;
+      levels = std::max(levels, IsInteger(use.shape().type) ? Fillers::kIntegerLevels : Fillers::kLevels);
     }
     ASSIGN_OR_RETURN(Trial first, Run(examiner_.sandbox_, commands_, Fillers::All(thunk_, 0)));
     if (once) {
       for (Trial::Change& change : first.changes)
         verdict_.results.emplace_back(change.use, Value{std::move(change.after)});
+      if (ReceivedNothing()) verdict_.results[0].second = examiner_.memory_.Load(*thunk_.uses()[0].buffer);
       return absl::OkStatus();
     }
-    for (int level = 1; level < (all_fillers ? Fillers::kLevels : 2); ++level) {
+    for (int level = 1; level < levels; ++level) {
       ASSIGN_OR_RETURN(Trial other, Run(examiner_.sandbox_, commands_, Fillers::All(thunk_, level)));
       for (size_t i = 0; level == 1 && i < first.changes.size(); ++i) {
         verdict_.results.emplace_back(first.changes[i].use, FindWritten(first.changes[i], other.changes[i]));
@@ -102,6 +122,11 @@ class Examiner::Case {
   }
 
  private:
+  // An infeed's uses are its buffer and perhaps `received`.
+  bool ReceivedNothing() const {
+    return thunk_.kind() == "infeed" && verdict_.results.size() == 2 && verdict_.results[1].second.array.Get(0) == 0.0;
+  }
+
   absl::Status Convict(Finding finding) {
     verdict_.mistake = std::move(finding);
     return absl::AbortedError("");
@@ -114,7 +139,7 @@ class Examiner::Case {
   }
 
   absl::StatusOr<Trial> Run(Sandbox& sandbox, absl::Span<const Command> commands, const Fillers& fillers) {
-    absl::StatusOr<Trial> trial = sandbox.Run(thunk_, commands, fillers, examiner_.seen_.insert(&thunk_).second);
+    absl::StatusOr<Trial> trial = sandbox.Run(thunk_, commands, fillers);
     if (absl::IsInternal(trial.status())) {
       const std::string_view where = &sandbox == &examiner_.sandbox_ ? "" : "on the host device, ";
       return Convict(

@@ -20,6 +20,8 @@ struct Verdict {
 
 // That `thunk` needs an element of `use` which nothing has written, if there is one.
 std::optional<Finding> FindUnwritten(const Thunk& thunk, const Use& use, ShadowMemory& memory);
+// A sentence to add to a mistake of `thunk` whose cause is unknown, if it is given such an element. Else empty.
+std::string SuspectUnwritten(const Thunk& thunk, ShadowMemory& memory);
 
 class Examiner {
  public:
@@ -29,6 +31,8 @@ class Examiner {
 
   // `thunk` is no loop or branch. It changes nothing in the shadow memory.
   absl::StatusOr<Verdict> Examine(const Thunk& thunk, absl::Span<const Command> commands);
+  // That of the executor's device.
+  Sandbox& sandbox() { return sandbox_; }
 
  private:
   class Case;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "base/math.h"
 #include "base/status.h"
@@ -12,18 +13,21 @@ namespace {
 // A band is as long as its operand, within these bounds.
 constexpr int64_t kMinBand = 4 << 10;
 constexpr int64_t kMaxBand = 1 << 20;
-// Not looked at, but what strays into it harms nothing.
-constexpr int64_t kMargin = 32 << 20;
-// The first is a small number in every float type, which arithmetic changes; the second is a NaN. The others, huge
+// A write further than this from a read-only operand was more likely meant for a writable one.
+constexpr int64_t kNearReadOnly = 64;
+// The first is a small number in every float type, which arithmetic changes; the second is a NaN. The next two, huge
 // and zero, are for a maximum or minimum, which can drop both of those.
-constexpr char kFillerBytes[Fillers::kLevels] = {'\x3C', '\xFF', '\x7B', '\0'};
+constexpr char kFillerBytes[Fillers::kIntegerLevels] = {'\x3C', '\xFF', '\x7B', '\0', '\x3C', '\x3C'};
 
-// For memory that is read though nothing wrote it. An integer may be an index, so those stay small.
+// For memory that is read though nothing wrote it. An integer may be an index, and a fault ends the use of a GPU, so
+// as one these reach no further than the moat. That rules out all ones for an unsigned type.
 HostArray FillerElement(ElementType type, int level) {
-  constexpr double kFloats[Fillers::kLevels] = {0, NAN, 1e4, -1e4};
-  constexpr double kIntegers[Fillers::kLevels] = {0, 1, 127, 2};
+  constexpr double kFloats[Fillers::kIntegerLevels] = {0, NAN, 1e4, -1e4, 0, 0};
+  constexpr double kSigned[Fillers::kIntegerLevels] = {0, 1, 127, 2, -1, 32767};
+  constexpr double kUnsigned[Fillers::kIntegerLevels] = {0, 1, 127, 2, 255, 65535};
+  const double value = (IsFloat(type) || IsComplex(type) ? kFloats : IsSigned(type) ? kSigned : kUnsigned)[level];
   HostArray element(Shape{type});
-  element.Set(0, (IsFloat(type) || IsComplex(type) ? kFloats : kIntegers)[level]);
+  element.Set(0, ByteSize(type) == 1 && value > 255 ? (IsSigned(type) ? -128 : 128) : value);
   return element;
 }
 
@@ -40,7 +44,7 @@ class Sandbox::Layout {
     int64_t end() const { return start + range.bytes; }
   };
 
-  Layout(const Thunk& thunk, absl::Span<const Command> commands, bool wide) {
+  Layout(const Thunk& thunk, absl::Span<const Command> commands) {
     std::vector<Piece> parts;
     for (const Use& use : thunk.uses()) parts.push_back({use.operand});
     for (const Command& command : commands) {
@@ -50,13 +54,11 @@ class Sandbox::Layout {
     }
     std::ranges::stable_sort(parts, {}, [](const Piece& part) { return Key(part.range); });
     for (const Piece& part : parts) Add(part);
-    bytes_ = wide ? kMaxBand : 0;
     for (Piece& piece : pieces_) {
       const int64_t band = std::clamp(piece.range.bytes, kMinBand, kMaxBand);
       piece.start = RoundUp(bytes_ + band, kMaxAlignment) + piece.range.offset % kMaxAlignment;
       bytes_ = piece.end() + band;
     }
-    if (wide) bytes_ += kMaxBand;
   }
 
   const std::vector<Piece>& pieces() const { return pieces_; }
@@ -66,6 +68,24 @@ class Sandbox::Layout {
     const Piece& piece =
         *std::prev(std::ranges::upper_bound(pieces_, Key(operand), {}, [](const Piece& p) { return Key(p.range); }));
     return piece.start + operand.offset - piece.range.offset;
+  }
+
+  // What a stray write at that place of the image is told by.
+  Trial::Stray Attribute(const Thunk& thunk, int64_t at) const {
+    Trial::Stray stray;
+    std::pair best(true, std::numeric_limits<int64_t>::max());
+    const auto consider = [&](const Use* use, int64_t start, int64_t bytes) {
+      const int64_t distance = std::max(start - at, at - start - bytes);
+      const std::pair rank(use && !use->operand.writes() && distance > kNearReadOnly, distance);
+      if (rank >= best) return;
+      best = rank;
+      stray = {use, at - start};
+    };
+    for (const Use& use : thunk.uses()) consider(&use, StartOf(use.operand), use.operand.bytes);
+    for (const Piece& piece : pieces_) {
+      if (piece.is_scratch && piece.range.slot >= kFirstBufferSlot) consider(nullptr, piece.start, piece.range.bytes);
+    }
+    return stray;
   }
 
  private:
@@ -111,11 +131,7 @@ void Sandbox::Fill(const Thunk& thunk, const Layout& layout, const Fillers& fill
 }
 
 absl::Status Sandbox::Execute(absl::Span<const Command> commands, const Layout& layout) {
-  if (image_.bytes() < layout.bytes() + 2 * kMargin) {
-    image_ = {};
-    ASSIGN_OR_RETURN(image_, stream_.Allocate(RoundUp(layout.bytes(), kMargin) + 2 * kMargin));
-  }
-  void* const base = static_cast<char*>(image_.data()) + kMargin;
+  ASSIGN_OR_RETURN(void* const base, moat_.Use(layout.bytes()));
   void* const slots[] = {watchdog_.flag(), base};
   static_assert(kStopSlot == 0);
   RETURN_IF_ERROR(stream_.Copy(before_.data(), base, layout.bytes()));
@@ -133,43 +149,38 @@ absl::Status Sandbox::Execute(absl::Span<const Command> commands, const Layout& 
   return stream_.Copy(base, after_.data(), layout.bytes());
 }
 
-std::optional<Trial::Stray> Sandbox::FindStray(const Thunk& thunk, const Layout& layout) const {
+absl::StatusOr<std::optional<Trial::Stray>> Sandbox::FindStray(const Thunk& thunk, const Layout& layout) {
   std::vector<std::pair<int64_t, int64_t>> writable = {{layout.bytes(), 0}};
-  std::vector<std::tuple<int64_t, int64_t, const Use*>> owners;
   for (const Use& use : thunk.uses()) {
-    owners.emplace_back(layout.StartOf(use.operand), use.operand.bytes, &use);
     if (use.operand.writes()) writable.emplace_back(layout.StartOf(use.operand), use.operand.bytes);
   }
   for (const Layout::Piece& piece : layout.pieces()) {
-    if (!piece.is_scratch) continue;
-    writable.emplace_back(piece.start, piece.range.bytes);
-    if (piece.range.slot >= kFirstBufferSlot) owners.emplace_back(piece.start, piece.range.bytes, nullptr);
+    if (piece.is_scratch) writable.emplace_back(piece.start, piece.range.bytes);
   }
   std::ranges::sort(writable);
   int64_t at = 0;
   for (const auto& [start, bytes] : writable) {
     if (at < start && before_.compare(at, start - at, after_, at, start - at) != 0) {
       while (before_[at] == after_[at]) ++at;
-      const auto nearest = std::ranges::min_element(owners, {}, [&](const auto& owner) {
-        return std::max(std::get<0>(owner) - at, at - std::get<0>(owner) - std::get<1>(owner));
-      });
-      return owners.empty() ? Trial::Stray{} : Trial::Stray{std::get<2>(*nearest), at - std::get<0>(*nearest)};
+      return layout.Attribute(thunk, at);
     }
     at = std::max(at, start + bytes);
   }
-  return std::nullopt;
+  if (!watched_) return std::nullopt;
+  ASSIGN_OR_RETURN(const bool marked, moat_.IsMarked(*watched_));
+  return marked ? std::optional(layout.Attribute(thunk, *watched_)) : std::nullopt;
 }
 
-absl::StatusOr<Trial> Sandbox::Run(const Thunk& thunk, absl::Span<const Command> commands, const Fillers& fillers,
-                                   bool wide) {
-  const Layout layout(thunk, commands, wide);
+absl::StatusOr<Trial> Sandbox::Run(const Thunk& thunk, absl::Span<const Command> commands, const Fillers& fillers) {
+  const Layout layout(thunk, commands);
   Fill(thunk, layout, fillers);
   absl::Status status = Execute(commands, layout);
   status.Update(stream_.Wait());
   // A kernel that saw the flag has left no result.
   RETURN_IF_ERROR(watchdog_.Check());
   RETURN_IF_ERROR(status);
-  Trial trial{.stray = FindStray(thunk, layout)};
+  Trial trial;
+  ASSIGN_OR_RETURN(trial.stray, FindStray(thunk, layout));
   for (const Use& use : thunk.uses()) {
     if (!use.operand.writes()) continue;
     Trial::Change& change =

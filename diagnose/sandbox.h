@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "diagnose/moat.h"
 #include "diagnose/shadow_memory.h"
 #include "diagnose/watchdog.h"
 #include "thunks/feed.h"
@@ -19,6 +20,8 @@ namespace thunkrt::diagnose {
 // Which filler, from 0, goes where. They get wilder, so that a mild one shows a mistake before a wild one can crash.
 struct Fillers {
   static constexpr int kLevels = 4;
+  // With those that differ from level 0 only for unwritten integers.
+  static constexpr int kIntegerLevels = 6;
   static Fillers All(const Thunk& thunk, int level) {
     return {std::vector<int>(thunk.uses().size(), level), level, level};
   }
@@ -32,7 +35,7 @@ struct Fillers {
 struct Trial {
   // A change of memory that the thunk was not given to write.
   struct Stray {
-    // The one that it is in or nearest to; null for scratch.
+    // The one that it was most likely meant for; null for scratch.
     const Use* use = nullptr;
     // From the start of that.
     int64_t byte = 0;
@@ -52,11 +55,15 @@ class Sandbox final : private HostSide {
  public:
   // All of these outlive it.
   Sandbox(Stream& stream, ShadowMemory& memory, Watchdog& watchdog, std::map<std::string, FeedQueue*> queues)
-      : stream_(stream), memory_(memory), watchdog_(watchdog), queues_(std::move(queues)) {}
+      : stream_(stream), memory_(memory), watchdog_(watchdog), queues_(std::move(queues)), moat_(stream) {}
 
-  // `commands` are the thunk's on this stream. `wide` adds a far larger band at each end. An error is the thunk's or
-  // the device's, or a stop.
-  absl::StatusOr<Trial> Run(const Thunk& thunk, absl::Span<const Command> commands, const Fillers& fillers, bool wide);
+  // `commands` are the thunk's on this stream. An error is the thunk's or the device's, or a stop.
+  absl::StatusOr<Trial> Run(const Thunk& thunk, absl::Span<const Command> commands, const Fillers& fillers);
+
+  // A place beyond the bands that some run so far has written. Another sandbox that is told to watch it, and makes the
+  // same runs, gives it as a stray of the run that does.
+  absl::StatusOr<std::optional<int64_t>> FindFarWrite() { return moat_.FindMark(); }
+  void Watch(int64_t place) { watched_ = place; }
 
  private:
   class Layout;
@@ -67,16 +74,17 @@ class Sandbox final : private HostSide {
 
   void Fill(const Thunk& thunk, const Layout& layout, const Fillers& fillers);
   absl::Status Execute(absl::Span<const Command> commands, const Layout& layout);
-  std::optional<Trial::Stray> FindStray(const Thunk& thunk, const Layout& layout) const;
+  absl::StatusOr<std::optional<Trial::Stray>> FindStray(const Thunk& thunk, const Layout& layout);
 
   Stream& stream_;
   ShadowMemory& memory_;
   Watchdog& watchdog_;
   const std::map<std::string, FeedQueue*> queues_;
   // The operands and bands: on the device, and as they were sent there and came back.
-  Memory image_;
+  Moat moat_;
   std::string before_;
   std::string after_;
+  std::optional<int64_t> watched_;
 };
 
 }  // namespace thunkrt::diagnose

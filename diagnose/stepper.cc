@@ -41,7 +41,7 @@ absl::StatusOr<std::optional<Finding>> Stepper::Run() {
     for (const int32_t slot : ending[i]) memory_.Forget(slot);
   }
   if (status.ok()) status = CheckResultsWritten();
-  if (!mistake_) RETURN_IF_ERROR(status);
+  if (!mistake_ && !status.ok()) return feeds_.Join(status);
   return mistake_;
 }
 
@@ -64,16 +64,24 @@ absl::Status Stepper::Step(absl::Span<const Command> commands) {
   return branch < first.blocks.size() ? StepBlock(first.blocks[branch]) : absl::OkStatus();
 }
 
+void Stepper::Announce(const Finding* suspect) const {
+  if (subject_.options.before_thunk) subject_.options.before_thunk(suspect ? suspect->thunk : nullptr);
+  if (subject_.options.on_suspect) subject_.options.on_suspect(suspect);
+}
+
 absl::Status Stepper::StepLeaf(const Thunk& thunk, absl::Span<const Command> commands) {
-  const auto& announce = subject_.options.before_thunk;
-  if (announce) announce(&thunk);
+  const Finding suspect{.thunk = &thunk, .trips = trips_, .message = SuspectUnwritten(thunk, memory_)};
+  if (!suspect.message.empty()) suspicions_[&thunk] = suspect.message;
+  Announce(&suspect);
   absl::StatusOr<Verdict> verdict = examiner_.Examine(thunk, commands);
-  if (announce) announce(nullptr);
+  Announce(nullptr);
   RETURN_IF_ERROR(verdict.status());
   ++executions_;
-  if (verdict->mistake) {
-    verdict->mistake->trips = trips_;
-    return Convict(*std::move(verdict->mistake));
+  if (std::optional<Finding>& mistake = verdict->mistake) {
+    mistake->trips = trips_;
+    if (mistake->kind == Finding::Kind::kFails || mistake->kind == Finding::Kind::kWritesOutside)
+      mistake->message += suspect.message;
+    return Convict(*std::move(mistake));
   }
   for (const auto& [use, value] : verdict->results) {
     ASSIGN_OR_RETURN(std::optional<Finding> finding, observer_(thunk, *use, value, trips_));

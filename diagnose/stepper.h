@@ -33,12 +33,16 @@ class Stepper {
   // Only the program's parameters are left in it after the run.
   ShadowMemory& memory() { return memory_; }
   Feeds& feeds() { return feeds_; }
+  Sandbox& sandbox() { return examiner_.sandbox(); }
   int64_t executions() const { return executions_; }
+  // What SuspectUnwritten() said of the thunk, at the latest execution where it said anything.
+  std::string Suspicion(const Thunk* thunk) const { return suspicions_.contains(thunk) ? suspicions_.at(thunk) : ""; }
 
  private:
   absl::Status Step(absl::Span<const Command> commands);
   absl::Status StepBlock(const Block& block);
   absl::Status StepLeaf(const Thunk& thunk, absl::Span<const Command> commands);
+  void Announce(const Finding* suspect) const;
   absl::Status StepLoop(const Thunk& thunk, const Command& loop);
   absl::StatusOr<int> Choose(const Thunk& thunk, size_t branches);
   absl::Status CheckResultsWritten();
@@ -50,6 +54,7 @@ class Stepper {
   Feeds feeds_;
   Examiner examiner_;
   std::vector<Finding::Trip> trips_;
+  absl::flat_hash_map<const Thunk*, std::string> suspicions_;
   std::optional<Finding> mistake_;
   int64_t executions_ = 0;
 };

@@ -40,6 +40,33 @@ TEST_F(CliTest, EveryWayToCrashTheProcessGetsAMessage) {
   }
 }
 
+// Three trips of a kernel with this body, which is given the index `i` and a temporary `t` that nothing wrote.
+std::string ThreeTrips(std::string_view body) {
+  return absl::StrCat(R"(buffers { name: "i" type: "s32[]" } buffers { name: "t" type: "s32[2]" }
+      buffers { name: "first" type: "s32[]" view { of: "t" } } buffers { name: "y" type: "s32[]" role: OUTPUT }
+      modules { name: "m" source: "__global__ void k(volatile int* i, int* t, int* y) {)",
+                      body, R"(}" }
+      thunks { fill { buffer: "first" value: "1" } }
+      thunks { for { count: 3 index: "i" body { kernel { module: "m" name: "k" launch { grid: 1 block: 1 }
+                                                         args { read: "i" } args { read: "t" } args { write: "y" } } } } }
+      version: 1)");
+}
+
+TEST_F(CliTest, CheckGivesTheTripAndAPossibleCauseOfACrashOrHang) {
+  EXPECT_TRUE(Ends(Cli("check", Write("p.txtpb", ThreeTrips("*y = *i == 2 ? 100 / t[1] : 0;"))), 1,
+                   {"body[0] (kernel):\n  on trip 2 of", "crashed", "\"t\"", "nothing has written its element [1]"}));
+  EXPECT_TRUE(Ends(Cli("check", Write("p.txtpb", ThreeTrips("while (*i == 1) {} *y = 0;")), {"--timeout", "2"}), 3,
+                   {"never return", "body[0] (kernel):\n  on trip 1 of", "had not returned"}));
+}
+
+TEST_F(CliTest, CheckDoesNotAdviseItself) {
+  // Alone the kernel runs six times on each trip.
+  const Finished check =
+      Cli("check", Write("p.txtpb", ThreeTrips("static int n; if (++n > 18) __builtin_abort(); *y = 0;")));
+  EXPECT_TRUE(Ends(check, 3, {"crashed, but not while a thunk ran by itself"}));
+  EXPECT_THAT(check.err, ::testing::Not(::testing::HasSubstr("thunkrt check")));
+}
+
 TEST_F(CliTest, CheckAndProfileStopAtTheirTimeout) {
   const std::string program = Write("p.txtpb", Endless(""));
   for (const char* command : {"check", "profile"}) {

@@ -29,7 +29,7 @@ constexpr std::string_view kFaulty = R"(
     if (now == 7) x = hidden += 1;
     if (now == 8) x = (x - x) / (x - x);
     if (now == 9) x = 1 / (x - x);
-    if (now == 10) b[100000] = 1;
+    if (now == 10) b[400000] = 1;
   #ifdef __CUDA_ARCH__
     if (now == 11) x *= 1.01f;
   #endif
@@ -37,6 +37,8 @@ constexpr std::string_view kFaulty = R"(
     if (which == 13) x = hidden;
     if (now == 14) __trap();
     if (which == 15) x = fmaxf(x, b[i]);
+    if (now == 16) b[-400000] = 1;
+    if (now == 17) b[2000] = 1;
     b[i] = x;
   })";
 enum Mistake {
@@ -56,6 +58,8 @@ enum Mistake {
   kGetHidden,
   kTrap,
   kMaximumWithOld,
+  kFarBeforeTheStart,
+  kNearTheIndex,
 };
 
 std::string Step(std::string_view from, std::string_view to, Mistake mistake = kNone,
@@ -131,6 +135,9 @@ TEST_P(CheckTest, FindsEachMistakeAtItsThunkTripAndElement) {
   const std::pair<Mistake, std::string_view> cases[] = {
       {kPastTheEnd, "writes_outside at thunks[0].body[1], trip 2, u 8"},
       {kBeforeTheStart, "writes_outside at thunks[0].body[1], trip 2, u -3"},
+      {kNearTheIndex, "writes_outside at thunks[0].body[1], trip 2, u 2000"},
+      {kFarPastTheEnd, "writes_outside at thunks[0].body[1], trip 2, u 400000"},
+      {kFarBeforeTheStart, "writes_outside at thunks[0].body[1], trip 2, u -400000"},
       {kWriteInput, "writes_read_only at thunks[0].body[1], trip 2, t 5"},
       {kAccumulate, "reads_unwritten at thunks[0].body[1], trip 2, u 5"},
       {kMaximumWithOld, "reads_unwritten at thunks[0].body[1], trip 0, u 0"},
@@ -162,6 +169,14 @@ TEST_P(CheckTest, SeesAWriteFarOutsideAndOneThatStaysInsideTheViewsParent) {
   const std::string at_once = Launch(
       "step", absl::StrCat("{read: 'x'}, {write: 'y'}, {read: 'i0'}, {s32: ", kFarPastTheEnd, "}"), "grid: 1 block: 8");
   EXPECT_THAT(Summary(TryCheck(Buffers() + two + Thunks({at_once}))), HasSubstr("writes_outside at thunks[1]"));
+  // Where larger operands have been, and will be.
+  for (const char* type : {"f32[500000]", "f32[2000000]"}) {
+    EXPECT_EQ(Summary(TryCheck(Buffers() + Declare("big", type) + two +
+                               Thunks({Fill("big", "0"), at_once, Fill("big", "1")}))),
+              "writes_outside at thunks[2], y 400000");
+    EXPECT_EQ(Summary(TryCheck(Buffers() + Declare("big", type) + two + Thunks({at_once, Fill("big", "1")}))),
+              "writes_outside at thunks[1], y 400000");
+  }
   const std::string views = Declare("both", "f32[16]") + View("low", "f32[8]", "both", 0);
   EXPECT_EQ(
       Summary(TryCheck(Buffers() + views + Thunks({For(3, "i", {Step("x", "low", kPastTheEnd), Step("low", "y")})}))),
@@ -185,6 +200,64 @@ TEST_P(CheckTest, FindsReadsOfWhatNothingWrote) {
             "leaves_unwritten at thunks[0].body[0], y 5");
   // Declared truly, the element keeps what the trip before wrote.
   EXPECT_EQ(Summary(TryCheck(Buffers() + Thunks({For(3, "i", {Step("x", "y", kSkip, "read_write")})}))), "");
+}
+
+TEST_P(CheckTest, FindsUnwrittenIntegersByTheirSignAndHighBits) {
+  constexpr std::string_view kSource = R"(
+    __global__ void use(const void* t, int* y, int which) {
+      const int s32 = ((const int*)t)[1];
+      if (which == 0) *y = s32 < 0;
+      if (which == 1) *y = s32 >> 8;
+      if (which == 2) *y = s32 > 1000;
+      if (which == 3) *y = ((const unsigned*)t)[1] >> 8;
+      if (which == 4) *y = ((const signed char*)t)[4] < 0;
+      if (which == 5) *y = ((const unsigned char*)t)[4] >> 7;
+      // It loads by the index, and drops what it gets.
+      if (which == 6) *y = ((const volatile int*)t)[s32] * 0;
+      if (which == 7) *y = ((const volatile int*)t)[((const unsigned*)t)[1]] * 0;
+      if (which == 8 && s32 == 1) y[1] = 0;
+    })";
+  const auto check = [&](std::string_view type, int which) {
+    return TryCheck(
+        Source(kSource) + Declare("t", type) + View("low", "s32[]", "t", 0) + Declare("y", "s32[]", "OUTPUT") +
+            Thunks({Fill("low", "1"), Launch("use", absl::StrCat("{read: 't'}, {write: 'y'}, {s32: ", which, "}"))}),
+        {}, {});
+  };
+  for (const int which : {0, 1, 2}) EXPECT_EQ(Summary(check("s32[2]", which)), "reads_unwritten at thunks[1], t 1");
+  EXPECT_EQ(Summary(check("u32[2]", 3)), "reads_unwritten at thunks[1], t 1");
+  EXPECT_EQ(Summary(check("s8[8]", 4)), "reads_unwritten at thunks[1], t 4");
+  EXPECT_EQ(Summary(check("u8[8]", 5)), "reads_unwritten at thunks[1], t 4");
+  EXPECT_THAT(Must(check("s32[2]", 8)).ToString(),
+              ::testing::ContainsRegex("writes outside.*possible cause: it is given args.0. .t.*its element .1."));
+  // A whole run would load by whatever the arena holds, so these end at a later mistake.
+  for (const auto& [type, which] : {std::pair{"s32[2]", 6}, {"u32[2]", 7}}) {
+    const std::string text =
+        Source(kSource) + Declare("t", type) + View("low", "s32[]", "t", 0) + Declare("y", "s32[]") +
+        Declare("z", type, "OUTPUT") +
+        Thunks({Fill("low", "1"), Launch("use", absl::StrCat("{read: 't'}, {write: 'y'}, {s32: ", which, "}")),
+                Copy("t", "z")});
+    EXPECT_EQ(Summary(TryCheck(text, {}, {})), "reads_unwritten at thunks[2], t 1");
+  }
+}
+
+TEST_P(CheckTest, AnInfeedThatReceivesNothingWritesNothing) {
+  const std::string text = Buffers() + Declare("got", "pred[]") +
+                           Thunks({"infeed { queue: 'q' buffer: 't' received: 'got' }", Copy("t", "y")});
+  const auto check = [&](std::string_view type) {
+    return Summary(TryCheck(text, {}, {{"x", Literal("f32[2,4]", "0")}, {"q", Literal(type, "0")}}));
+  };
+  EXPECT_EQ(check("f32[0,2,4]"), "reads_unwritten at thunks[1], t 0");
+  EXPECT_EQ(check("f32[1,2,4]"), "");
+}
+
+TEST_P(CheckTest, AnnouncesEachThunkWithItsTrips) {
+  std::vector<const Thunk*> thunks;
+  std::string trips;
+  const auto note = [&](const Finding* suspect) { trips += suspect ? absl::StrCat(suspect->trips[0].number) : "."; };
+  Must(TryCheck(Buffers() + Thunks({For(2, "i", {Step("x", "y")})}),
+                {.before_thunk = [&](const Thunk* thunk) { thunks.push_back(thunk); }, .on_suspect = note}));
+  EXPECT_EQ(trips, "0.1.");
+  EXPECT_THAT(thunks, ::testing::ElementsAre(::testing::NotNull(), nullptr, ::testing::NotNull(), nullptr));
 }
 
 TEST_P(CheckTest, AnInfinityDoesNotHideALaterNan) {
@@ -265,8 +338,9 @@ TEST_P(CheckTest, FindsTheMistakesOfACustomCall) {
     Script& script = *static_cast<Script*>(call->user_data);
     int* scratch = static_cast<int*>(call->scratch);
     if (script.mistake == kOverrun) scratch[1] = 1;
-    // By itself a thunk runs once with each filler.
-    *static_cast<int*>(call->buffers[0]->data) = script.mistake == kReadScratch ? *scratch : ++script.calls > 4;
+    // By itself a thunk runs once with each of four fillers: before the whole run, and before the one with probes.
+    const bool in_whole_run = ++script.calls % 5 == 0;
+    *static_cast<int*>(call->buffers[0]->data) = script.mistake == kReadScratch ? *scratch : in_whole_run;
     return 0;
   };
   Must(options_.functions.Register(
@@ -279,7 +353,13 @@ TEST_P(CheckTest, FindsTheMistakesOfACustomCall) {
   };
   EXPECT_EQ(check(kOverrun), "writes_outside at thunks[0]");
   EXPECT_EQ(check(kReadScratch), "reads_unwritten at thunks[0], y 0");
-  EXPECT_THAT(check(kChangeLater), HasSubstr("differs_in_stream_mode"));
+  EXPECT_EQ(check(kChangeLater), "differs_in_stream_mode at thunks[0], y 0");
+  script = {kChangeLater};
+  const std::string unwritten =
+      Declare("y", "s32[]", "OUTPUT") + Declare("z", "f32[2]") + View("low", "f32[]", "z", 0) +
+      Thunks({Fill("low", "0"), "custom_call { target: 'f' args { write: 'y' } args { read: 'z' } }"});
+  EXPECT_THAT(Must(TryCheck(unwritten, {}, {})).ToString(),
+              ::testing::ContainsRegex("stream mode does not give.*possible cause: it is given args.1. .z"));
 }
 
 TEST_P(CheckTest, TakesFeedsAndRefusesWrongInputs) {
