@@ -115,23 +115,27 @@ absl::Status Execute(const fs::path& folder, proto::Program emitted, const Setup
   return absl::OkStatus();
 }
 
-absl::Status Judge(const fs::path& folder, const Setup& setup, Outcome& outcome) {
-  ASSIGN_OR_RETURN(const std::string text, ReadFile(folder / "module.hlo"));
+absl::Status Judge(const fs::path& file, const Setup& setup, Outcome& outcome) {
+  ASSIGN_OR_RETURN(const std::string text, ReadFile(file));
   if (const absl::StatusOr<hlo::Module> module = hlo::ParseModule(text, ""); module.ok()) {
     for (const hlo::Computation& computation : module->computations) {
       for (const hlo::Instruction& instruction : computation.instructions) outcome.opcodes.emplace(instruction.opcode);
     }
   }
-  absl::StatusOr<proto::Program> emitted = EmitHlo(text, "module.hlo", setup.hlo);
+  absl::StatusOr<proto::Program> emitted = EmitHlo(text, file.filename().string(), setup.hlo);
+  if (file.extension() == ".mlir") {
+    if (absl::StrContains(emitted.status().message(), "StableHLO")) return absl::OkStatus();
+    return Invalid("it is not refused as StableHLO: ", emitted.status().ToString());
+  }
   if (absl::IsUnimplemented(emitted.status())) outcome.verdict = Verdict::kRefused;
-  return emitted.ok() ? Execute(folder, *std::move(emitted), setup, outcome) : emitted.status();
+  return emitted.ok() ? Execute(file.parent_path(), *std::move(emitted), setup, outcome) : emitted.status();
 }
 
 }  // namespace
 
-Outcome RunCase(const fs::path& folder, const Setup& setup) {
+Outcome RunCase(const fs::path& file, const Setup& setup) {
   Outcome outcome;
-  if (const absl::Status status = Judge(folder, setup, outcome); !status.ok()) {
+  if (const absl::Status status = Judge(file, setup, outcome); !status.ok()) {
     if (outcome.verdict != Verdict::kRefused) outcome.verdict = Verdict::kError;
     outcome.message = status.message();
   }

@@ -1,4 +1,4 @@
-// One conformance case: a folder with module.hlo, inN.npy, outN.npy and perhaps tolerance.txt ("rtol atol").
+// One conformance case: a module, and in its folder inN.npy, outN.npy and perhaps tolerance.txt ("rtol atol").
 #pragma once
 
 #include <filesystem>
@@ -41,6 +41,7 @@ struct Outcome {
 };
 
 // Inputs must be unchanged afterwards, and outputs start out as garbage. May be called from many threads at once.
-Outcome RunCase(const std::filesystem::path& folder, const Setup& setup);
+// A .mlir file passes if it is refused as StableHLO.
+Outcome RunCase(const std::filesystem::path& file, const Setup& setup);
 
 }  // namespace thunkrt::conformance

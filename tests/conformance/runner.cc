@@ -18,11 +18,20 @@ namespace fs = std::filesystem;
 constexpr std::string_view kVerdicts[] = {"passed", "refused", "wrong", "error"};
 using Counts = std::array<int, std::size(kVerdicts)>;
 
+// A folder that has results but no module.hlo holds one module in several printed forms.
+bool IsModule(const fs::path& file) {
+  const fs::path folder = file.parent_path();
+  if (fs::exists(folder / "module.hlo")) return file.filename() == "module.hlo";
+  const bool is_form = file.extension() == ".hlo" || file.extension() == ".mlir" ||
+                       file.filename().string().ends_with("before_optimizations.txt");
+  return is_form && fs::exists(folder / "out0.npy");
+}
+
 std::vector<fs::path> FindCases(const std::vector<std::string>& folders) {
   std::vector<fs::path> cases;
   for (const std::string& folder : folders) {
     for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
-      if (entry.path().filename() == "module.hlo") cases.push_back(entry.path().parent_path());
+      if (IsModule(entry.path())) cases.push_back(entry.path());
     }
   }
   std::ranges::sort(cases);
