@@ -1,19 +1,25 @@
 """limits.py THUNKRT [--device D] [NAME...]: the cost of refusing files past the limits, and of loading large ones.
 
 Each case runs by itself. Those past a limit run on the host device with 2 GiB of address space. Needs only Python.
+It exits with 1 unless each of those is refused within a second of CPU time, and each large one runs.
 """
 
 import argparse
 import pathlib
 import resource
 import subprocess
+import sys
 import tempfile
 import time
 import zipfile
 
 SCALAR = 'buffers { name: "x" type: "s32[]" role: IN_OUT }\n'
 FILL = 'fill { buffer: "x" value: "1" }'
+MAX_SECONDS = 1
+MAX_BYTES = 2 << 30
+REFUSED = 2
 VERSION = b"\xf8\x7f\x01"
+QUEUES = ["q", "r", "s"]
 ADD = "__global__ void add(const int* a, int* b) { *b = *a + 1; }"
 
 
@@ -83,6 +89,15 @@ def bomb(path):
             entry.write(bytes(1 << 20))
 
 
+def many_bombs(path):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for queue in QUEUES:
+            with archive.open(f"{queue}.npy", "w") as entry:
+                entry.write(npy_header((60 << 20,)))
+                for _ in range(240):
+                    entry.write(bytes(1 << 20))
+
+
 # A file's name, and what gives its contents or writes it.
 PAST = {
     "nesting.txtpb": lambda _: program("thunks { " + "sequential { body { " * 1000000),
@@ -102,6 +117,7 @@ PAST = {
     "constant.hlo": lambda _: hlo(["c = f32[1099511627776] constant({1})\n"]),
     "header.npy": lambda _: npy_header((1 << 40,)),
     "expanding.npz": bomb,
+    "many.npz": many_bombs,
 }
 LARGE = {
     "10000.txtpb": lambda _: chain(10000),
@@ -114,8 +130,10 @@ LARGE = {
 
 
 def measure(name, command, capped):
+    """Prints the cost, and gives whether it ended as it should."""
+
     def cap():
-        resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+        resource.setrlimit(resource.RLIMIT_AS, (MAX_BYTES, MAX_BYTES))
 
     start = time.monotonic()
     with tempfile.TemporaryFile() as errors:
@@ -127,7 +145,11 @@ def measure(name, command, capped):
     user, system, kib = map(float, lines[-1].split())
     message = lines[0].split(name)[-1][:150] if status else ""
     cost = f"{time.monotonic() - start:6.2f} s, {user + system:5.2f} s CPU {kib / 1024:5.0f} MiB"
-    print(f"{name:18} status {status} {cost} {message}", flush=True)
+    # Running out of memory may also be status 2, but is the right refusal only for the arena.
+    refused = status == REFUSED and ("out of host memory" not in lines[0] or name == "arena.txtpb")
+    good = refused and user + system <= MAX_SECONDS and kib * 1024 <= MAX_BYTES if capped else status == 0
+    print(f"{name:18} {'ok    ' if good else 'FAILED'} status {status} {cost} {message}", flush=True)
+    return good
 
 
 def main():
@@ -136,6 +158,7 @@ def main():
     parser.add_argument("names", nargs="*", default=[*PAST, *LARGE])
     parser.add_argument("--device", default="host")
     arguments = parser.parse_args()
+    failed = []
     for name in arguments.names:
         with tempfile.TemporaryDirectory() as folder:
             path = pathlib.Path(folder, name)
@@ -143,12 +166,16 @@ def main():
                 path.write_bytes(contents.encode() if isinstance(contents, str) else contents)
             if path.suffix in (".npy", ".npz"):
                 reader = pathlib.Path(folder, "reader.txtpb")
-                reader.write_text(program(SCALAR + 'thunks { infeed { queue: "q" buffer: "x" } }'))
-                words = ["run", reader, "--input", "x=0", "--input", f"q={path}"]
+                feeds = "".join(f'thunks {{ infeed {{ queue: "{queue}" buffer: "x" }} }}' for queue in QUEUES)
+                reader.write_text(program(SCALAR + feeds))
+                words = ["run", reader, "--input", "x=0", *(f"--input={queue}={path}" for queue in QUEUES)]
             else:
                 words = ["inspect", path] if name in PAST else ["run", path, "--input", "0"]
             device = "host" if name in PAST else arguments.device
-            measure(name, [arguments.thunkrt, *words, "--device", device], name in PAST)
+            if not measure(name, [arguments.thunkrt, *words, "--device", device], name in PAST):
+                failed.append(name)
+    if failed:
+        sys.exit("failed: " + ", ".join(failed))
 
 
 if __name__ == "__main__":
