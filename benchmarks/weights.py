@@ -21,6 +21,10 @@ buffers {{ name: "y" type: "f32[1,{WIDTH}]" }}
 buffers {{ name: "layer" type: "s32[]" }}
 buffers {{ name: "all" type: "f32[{LAYERS},{WIDTH},{WIDTH}]" role: CONSTANT tensor {{ file: "w.safetensors" }} }}
 buffers {{ name: "w" type: "f32[{WIDTH},{WIDTH}]" view {{ of: "all" index: "layer" step: {LAYER_BYTES} }} }}
+modules {{ name: "m" source: "__global__ void add(const float4* w, float* x) {{ *x += w->y; }}" }}
+# It adds a zero. A kernel needs its weights better aligned than the file has them, which is the costly case.
+thunks {{ kernel {{ module: "m" name: "add" launch {{ grid: 1 block: 1 }}
+  args {{ read: "all" }} args {{ read_write: "x" }} }} }}
 thunks {{ for {{ count: {LAYERS} index: "layer"
   body {{ gemm {{ lhs: "x" rhs: "w" out: "y" }} }} body {{ copy {{ from: "y" to: "x" }} }} }} }}
 version: 1"""

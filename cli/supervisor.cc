@@ -20,8 +20,9 @@ constexpr double kSameInterruptSeconds = 0.1;
 std::atomic<bool> interrupted = false;
 
 absl::Status Stuck(std::string_view cause) {
-  return absl::CancelledError(absl::StrCat(cause, ", and the run had not stopped a second later, so a kernel or ",
-                                           "custom call may never return; leaving without waiting for it"));
+  return absl::CancelledError(
+      absl::StrCat(cause, ", and the run had not stopped a second later, so its trips are very slow, ",
+                   "or a kernel or custom call may never return; leaving without waiting for it"));
 }
 
 }  // namespace

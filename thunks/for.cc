@@ -13,7 +13,8 @@ class ForThunk final : public Thunk {
       : Thunk(std::move(index), std::move(body)), count_(count) {}
 
   std::string Describe() const override {
-    return absl::StrCat(count_, " trips", uses().empty() ? "" : ", index " + uses()[0].buffer->name);
+    return absl::StrCat(count_, count_ == 1 ? " trip" : " trips",
+                        uses().empty() ? "" : ", index " + uses()[0].buffer->name);
   }
 
   absl::Status Lower(Lowering& lowering) const override {

@@ -31,13 +31,13 @@ std::string SumOfEnds(int64_t row) {
                              {{"ROW", absl::StrCat(row)}, {"LAST", absl::StrCat(row - 1)}});
 }
 
-// A sparse file of rows that end in 1, 2 and 3. As the safetensors package does, it aligns them to only 8 bytes.
+// A sparse file of rows that end in 1, 2 and 3. They are aligned to 16 bytes, so a kernel reads them in place.
 void WriteRows(const std::string& path, int64_t row, std::string_view name = "model.w") {
   std::string header =
       absl::StrCat("{\"", name, R"(":{"dtype":"U8","shape":[3,)", row, R"(],"data_offsets":[0,)", 3 * row, "]}}");
-  header.resize(128, ' ');
+  header.resize(120, ' ');
   std::ofstream file(path);
-  file << std::string_view("\x80\0\0\0\0\0\0\0", 8) << header;
+  file << std::string_view("\x78\0\0\0\0\0\0\0", 8) << header;
   for (char end = 1; end <= 3; ++end) file.seekp(row - 1, std::ios::cur).put(end);
 }
 
