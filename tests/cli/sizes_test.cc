@@ -110,7 +110,7 @@ TEST_F(CliSizesTest, OnlyARunNeedsTheWeightsAndItNamesTheTensor) {
   WriteRows(weights_, 8);
   EXPECT_TRUE(Ends(run(), 0));
   EXPECT_EQ(Cli("inspect", sum_).err, "");
-  for (const int bytes : {159, 50, 0}) {
+  for (const int bytes : {151, 50, 0}) {
     std::filesystem::resize_file(weights_, bytes);
     EXPECT_TRUE(Ends(run(), 2, {"\"model.w\"", "w.safetensors"})) << bytes;
   }
