@@ -3,7 +3,6 @@
 #include <thread>
 
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "device/dynamic_library.h"
 #include "tests/library/instance.h"
 #include "tests/support/heap_bytes.h"
@@ -33,12 +32,6 @@ int64_t GpuBytes(Stream& stream) {
   return static_cast<int64_t>(total - free);
 }
 
-// A median passes over one-off steps, such as a library loading kernels or another process starting.
-int64_t Median(std::vector<int64_t> values) {
-  std::ranges::sort(values);
-  return values[(values.size() - 1) / 2];
-}
-
 // cuFFT does these lengths with a few general kernels and tables of the plan's own. For others it compiles kernels,
 // which takes a tenth of a second each.
 int NextLengthWithALargeFactor(int n) {
@@ -53,17 +46,25 @@ int NextLengthWithALargeFactor(int n) {
 
 class OwnershipTest : public ProgramTest {
  protected:
-  // Expects that a typical one of ten rounds keeps less than `bytes`, of the heap and of the GPU.
-  void ExpectLevel(Stream& stream, int64_t bytes, const std::function<void()>& round) const {
-    std::vector<int64_t> heap_growth, gpu_growth;
-    for (int i = 0; i < 10; ++i) {
-      const int64_t heap = HeapBytes(), gpu = on_gpu() ? GpuBytes(stream) : 0;
-      round();
-      heap_growth.push_back(HeapBytes() - heap);
-      gpu_growth.push_back(on_gpu() ? GpuBytes(stream) - gpu : 0);
+  static constexpr int kRounds = 10;
+
+  // Expects that the peaks of the heap and of the GPU rise by less than `bytes` a round, from the first half of the
+  // rounds to the second. Peaks, because clean-ups are put off and then done together. The GPU must have no other user.
+  void ExpectLevel(Stream& stream, int64_t bytes, int steps,
+                   const std::function<void(int round, int step)>& work) const {
+    int64_t heap[2] = {}, gpu[2] = {};
+    for (int round = 0; round < kRounds; ++round) {
+      const int half = 2 * round / kRounds;
+      for (int step = 0; step < steps; ++step) {
+        work(round, step);
+        heap[half] = std::max(heap[half], HeapBytes());
+        if (on_gpu()) gpu[half] = std::max(gpu[half], GpuBytes(stream));
+      }
     }
-    EXPECT_LT(Median(heap_growth), bytes) << absl::StrJoin(heap_growth, " ");
-    EXPECT_LT(Median(gpu_growth), bytes) << absl::StrJoin(gpu_growth, " ");
+    std::cout << "the peaks rose by " << heap[1] - heap[0] << " bytes of heap and " << gpu[1] - gpu[0]
+              << " of the GPU\n";
+    EXPECT_LT(heap[1] - heap[0], bytes * kRounds / 2);
+    EXPECT_LT(gpu[1] - gpu[0], bytes * kRounds / 2);
   }
 };
 ON_EVERY_TARGET(OwnershipTest);
@@ -74,14 +75,13 @@ TEST_P(OwnershipTest, MemoryLevelsOffOverManyFftLengths) {
     buffers { name: "y" type: "c64[%1$d]" role: OUTPUT }
     thunks { fft { operand: "x" out: "y" } })";
   const auto stream = Must(device()->CreateStream());
-  int n = 0;
-  // Two hundred plans hold several megabytes.
-  ExpectLevel(*stream, 1 << 20, [&] {
-    for (int i = 0; i < 200; ++i) {
-      n = NextLengthWithALargeFactor(n);
-      const Arrays results = Must(Run(absl::StrFormat(kProgram, n), {}, {.stream = stream}));
-      EXPECT_NEAR(results.at("y").Get(0).real(), n, n * 1e-4);
-    }
+  std::vector<int> lengths;
+  for (int n = 0; lengths.size() < 200 * kRounds;) lengths.push_back(n = NextLengthWithALargeFactor(n));
+  // Two hundred plans hold several megabytes. Every round has short and long ones.
+  ExpectLevel(*stream, 1 << 20, 200, [&](int round, int step) {
+    const int n = lengths[step * kRounds + round];
+    const Arrays results = Must(Run(absl::StrFormat(kProgram, n), {}, {.stream = stream}));
+    EXPECT_NEAR(results.at("y").Get(0).real(), n, n * 1e-4);
   });
 }
 
@@ -97,7 +97,7 @@ TEST_P(OwnershipTest, MemoryLevelsOffOverRotatingAddresses) {
   Must(stream.CopyRepeating({"\0", 1}, memory.data(), memory.bytes()));
   const auto part = [&](int i) { return Binding{static_cast<char*>(memory.data()) + i % 1000 * 256, 256}; };
   // The smallest allocation on each run would come to 320,000 bytes.
-  ExpectLevel(stream, 100000, [&] {
+  ExpectLevel(stream, 100000, 1, [&](int, int) {
     for (int run = 0; run < 10000; ++run) Must(executor->Run({part(run), part(run + 500)}));
     Must(executor->Wait());
     // Captures that earlier launches may have used go with the next run.

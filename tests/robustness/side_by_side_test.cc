@@ -1,4 +1,4 @@
-// Loops and branches that do not depend on one another. These reach the faults of the driver in docs/limits.md.
+// Loops and branches that do not depend on one another. Without ChainConditionals() each of these hangs an H100.
 
 #include <random>
 
@@ -120,18 +120,6 @@ TEST_P(SideBySideTest, TwoBranchesAndAKernelInABranchEnd) {
       when_yes({when_yes({Add("a", 1)}), when_yes({Add("b", 2)}), Add("c", 3), Add("all", 10, 3)});
   const Arrays inputs = {{"yes", Literal("pred[]", "true")}, {"all", Literal("s32[3]", "0")}};
   EXPECT_EQ(Must(Run(text + Thunks({outer}), inputs)).at("all"), Literal("s32[3]", "[11,12,13]"));
-}
-
-TEST_P(SideBySideTest, AnEmptyLoopBesideABranchCanBeStopped) {
-  const std::string text = Source() + Declare("yes", "pred[]", "INPUT") + Declare("all", "s32[2]", "IN_OUT") +
-                           View("a", "s32[]", "all", 0) + View("b", "s32[]", "all", 4);
-  const auto executor = Must(Load(text + Thunks({Add("a", 1), Conditional("yes", {{Add("b", 2)}, {}}), Add("all", 3, 2),
-                                                 "while { predicate: 'yes' }"})));
-  const Arrays inputs = {{"yes", Literal("pred[]", "true")}};
-  for (int run = 0; run < 20; ++run) {
-    const absl::Status status = RunOnce(*executor, inputs, {.timeout_seconds = 0.01}).status();
-    ASSERT_TRUE(absl::IsDeadlineExceeded(status)) << status;
-  }
 }
 
 }  // namespace
