@@ -15,7 +15,7 @@ __device__ bool SeesStop(const volatile unsigned* stop_flag, volatile uint64_t* 
 
 __global__ void thunkrt_continue(unsigned long long handle, const volatile uint8_t* predicate,
                                  const volatile unsigned* stop_flag, volatile uint64_t* poll_time) {
-  // Before the wait, so that it overlaps with the kernel before. The second test is for a clock that was set back.
+  // Before the wait, to overlap with the kernel before a loop. The second test is for a clock that was set back.
   bool stop = false;
   if (const uint64_t due = *poll_time, now = thunkrt::Nanoseconds(); now >= due || now + 2 * kPollNanoseconds < due) {
     stop = SeesStop(stop_flag, poll_time);

@@ -112,9 +112,12 @@ class GraphBuilder {
       CUgraph body = parameters.conditional.phGraph_out[i];
       ASSIGN_OR_RETURN(Nodes ends, AddBlock(body, command.blocks[i]));
       if (!loop) continue;
-      // A loop of one node can fault (docs/limits.md), so an empty one tests twice.
+      // A trip can fault unless it ends in an ordinary edge (docs/limits.md). So its test does not start early, and an
+      // empty loop tests twice.
+      ASSIGN_OR_RETURN(Command test, SetCondition(command, handle, target_.device));
+      std::get<Command::Launch>(test.action).waits = false;
       for (int tests = ends.empty() ? 2 : 1; tests > 0; --tests) {
-        ASSIGN_OR_RETURN(ends, AddStandIn(body, SetCondition(command, handle, target_.device), ends));
+        ASSIGN_OR_RETURN(ends, AddStandIn(body, test, ends));
       }
     }
     return Nodes{node};

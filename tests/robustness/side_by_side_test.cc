@@ -1,4 +1,4 @@
-// Loops and branches that do not depend on one another. Without ChainConditionals() each of these hangs an H100.
+// Loops and branches that do not depend on one another. Without ChainConditionals() the first three tests hang an H100.
 
 #include <random>
 
@@ -120,6 +120,26 @@ TEST_P(SideBySideTest, TwoBranchesAndAKernelInABranchEnd) {
       when_yes({when_yes({Add("a", 1)}), when_yes({Add("b", 2)}), Add("c", 3), Add("all", 10, 3)});
   const Arrays inputs = {{"yes", Literal("pred[]", "true")}, {"all", Literal("s32[3]", "0")}};
   EXPECT_EQ(Must(Run(text + Thunks({outer}), inputs)).at("all"), Literal("s32[3]", "[11,12,13]"));
+}
+
+// While other processes use the GPU, this faults if a trip's last kernel may start early (docs/limits.md).
+TEST_P(SideBySideTest, LoopsOfManyExecutorsMakeAllTheirTrips) {
+  if (!recorded()) GTEST_SKIP() << "the host would drive them one after the other";
+  const HostArray trips = Literal("s32[]", on_gpu() ? "20000" : "100");
+  const std::string text = Source() + Declare("left", "s32[]", "IN_OUT") + Declare("made", "s32[]", "IN_OUT") +
+                           Declare("go", "pred[]") + Thunks({CountedWhile("left", "go", {Add("made", 1)})});
+  const auto executable = Must(Executable::Load(Must(Program::FromText(text + "version: 1")), device()));
+  std::vector<std::unique_ptr<Executor>> executors;
+  std::vector<Arguments> arguments;
+  for (int i = 0; i < 32; ++i) {
+    arguments.push_back(Must(Arguments::Allocate(*executors.emplace_back(Must(Executor::Create(executable))))));
+    Must(arguments[i].Set("left", trips));
+  }
+  for (size_t i = 0; i < executors.size(); ++i) Must(executors[i]->Run(arguments[i].bindings()));
+  for (size_t i = 0; i < executors.size(); ++i) {
+    Must(executors[i]->Wait());
+    EXPECT_EQ(Must(arguments[i].Get("made")), trips);
+  }
 }
 
 }  // namespace
