@@ -26,8 +26,7 @@ Finding DescribeStray(const Thunk& thunk, const SandboxRun::StrayWrite& stray) {
     return {.kind = Finding::Kind::kWritesOutside, .thunk = &thunk, .message = "it writes outside its scratch"};
   }
   const Use& use = *stray.use;
-  const int64_t size = ByteSize(use.shape().type);
-  const int64_t element = (stray.byte - (stray.byte < 0 ? size - 1 : 0)) / size;
+  const int64_t element = ElementAtByte(use.shape().type, stray.byte);
   Finding finding{
       .kind = Finding::Kind::kWritesOutside, .thunk = &thunk, .buffer = use.buffer->name, .element = element};
   if (element < 0 || element >= use.shape().elements()) {
@@ -45,20 +44,20 @@ Finding DescribeStray(const Thunk& thunk, const SandboxRun::StrayWrite& stray) {
 Value FindWritten(const SandboxRun::Change& first, const SandboxRun::Change& second) {
   Value value{first.after};
   if (first.after.bytes() == second.after.bytes()) return value;
-  const int64_t size = ByteSize(first.after.shape().type);
+  const ElementType type = first.after.shape().type;
   value.unwritten.resize(first.after.shape().elements());
-  for (size_t i = 0; i < value.unwritten.size(); ++i) {
-    const auto at = [&](const HostArray& array) { return array.bytes().substr(i * size, size); };
+  for (int64_t i = 0; i < value.unwritten.size(); ++i) {
+    const auto at = [&](const HostArray& array) { return array.bytes().substr(ByteOffset(type, i), ByteSize(type)); };
     value.unwritten[i] = at(first.before) != at(second.before) && at(first.after) == at(first.before) &&
                          at(second.after) == at(second.before);
-    if (value.unwritten[i]) std::fill_n(&value.array.as<char>()[i * size], size, 0);
+    if (value.unwritten[i]) ClearElement(value.array, i);
   }
   return value;
 }
 
 // `use` has an unwritten element.
 int64_t FirstUnwritten(const Use& use, ShadowMemory& memory) {
-  return static_cast<int64_t>(memory.Unwritten(*use.buffer).find('\1')) / ByteSize(use.shape().type);
+  return ElementAtByte(use.shape().type, static_cast<int64_t>(memory.Unwritten(*use.buffer).find('\1')));
 }
 
 std::string DescribeUnwritten(const Use& use, ShadowMemory& memory) {

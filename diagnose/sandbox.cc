@@ -6,6 +6,7 @@
 
 #include "base/math.h"
 #include "base/status.h"
+#include "format/packing.h"
 
 namespace thunkrt::diagnose {
 namespace {
@@ -33,6 +34,7 @@ HostArray FillerElement(ElementType type, int level) {
   }
   HostArray element(Shape{type});
   element.Set(0, value);
+  if (IsPacked(type)) element.as<uint8_t>()[0] = RepeatInByte(type, element.as<uint8_t>()[0]);
   return element;
 }
 

@@ -45,12 +45,12 @@ Value ShadowMemory::Load(const Buffer& buffer) {
   std::ranges::copy(Bytes(buffer), value.array.as<char>().begin());
   if (!HasUnwritten(buffer)) return value;
   const std::string_view unwritten = Unwritten(buffer);
-  const int64_t size = ByteSize(buffer.shape.type);
+  const ElementType type = buffer.shape.type;
   value.unwritten.resize(buffer.shape.elements());
-  for (size_t i = 0; i < unwritten.size(); ++i) {
-    if (!unwritten[i]) continue;
-    value.unwritten[i / size] = 1;
-    std::fill_n(&value.array.as<char>()[i / size * size], size, 0);
+  for (int64_t i = 0; i < value.unwritten.size(); ++i) {
+    if (unwritten.substr(ByteOffset(type, i), ByteSize(type)).find('\1') == std::string_view::npos) continue;
+    value.unwritten[i] = 1;
+    ClearElement(value.array, i);
   }
   return value;
 }
@@ -59,15 +59,16 @@ void ShadowMemory::Store(const Buffer& buffer, const Value& value, const Thunk& 
   Slot& slot = Open(buffer.slot);
   std::ranges::copy(value.array.bytes(), slot.bytes.begin() + buffer.offset);
   const auto unwritten = slot.unwritten.begin() + buffer.offset;
-  const int64_t size = ByteSize(buffer.shape.type);
+  const ElementType type = buffer.shape.type;
   std::fill_n(unwritten, buffer.shape.bytes(), 0);
-  for (int64_t i = 0; i < value.unwritten.size(); ++i) std::fill_n(unwritten + i * size, size, value.unwritten[i]);
+  for (int64_t i = 0; i < value.unwritten.size(); ++i)
+    std::fill_n(unwritten + ByteOffset(type, i), ByteSize(type), value.unwritten[i]);
   std::erase_if(slot.writers, [&](const auto& earlier) { return earlier.first == &buffer; });
   slot.writers.emplace_back(&buffer, &writer);
 }
 
 const Thunk* ShadowMemory::LastWriter(const Buffer& buffer, int64_t element) const {
-  const int64_t byte = buffer.offset + element * ByteSize(buffer.shape.type);
+  const int64_t byte = buffer.offset + ByteOffset(buffer.shape.type, element);
   const Thunk* last = nullptr;
   for (const auto& [written, thunk] : slots_[buffer.slot].writers) {
     if (written->offset <= byte && byte < written->offset + written->shape.bytes()) last = thunk;

@@ -33,6 +33,11 @@ double MedianMagnitude(const HostArray& array) {
 
 }  // namespace
 
+void ClearElement(HostArray& array, int64_t index) {
+  const ElementType type = array.shape().type;
+  std::fill_n(&array.as<char>()[ByteOffset(type, index)], ByteSize(type), 0);
+}
+
 std::optional<int64_t> Value::FirstUnwritten() const {
   const auto found = std::ranges::find(unwritten, 1);
   return found == unwritten.end() ? std::nullopt : std::optional(found - unwritten.begin());
@@ -40,9 +45,8 @@ std::optional<int64_t> Value::FirstUnwritten() const {
 
 std::optional<Difference> Compare(HostArray got, const Value& want, const Thunk* thunk, const CheckOptions& options) {
   if (got.shape() != want.array.shape()) return Difference{.text = *FindDifference(got, want.array)};
-  const int64_t size = ByteSize(got.shape().type);
-  for (size_t i = 0; i < want.unwritten.size(); ++i) {
-    if (want.unwritten[i]) std::fill_n(&got.as<char>()[i * size], size, 0);
+  for (int64_t i = 0; i < want.unwritten.size(); ++i) {
+    if (want.unwritten[i]) ClearElement(got, i);
   }
   if (got == want.array) return std::nullopt;
   const double rtol = options.rtol.value_or(thunk ? DefaultRtol(*thunk) : Tolerance().rtol);

@@ -20,6 +20,9 @@ struct Value {
   std::optional<int64_t> FirstUnwritten() const;
 };
 
+// Zeroes its bytes. Packed elements that share a byte are written, or not, together.
+void ClearElement(HostArray& array, int64_t index);
+
 struct Difference {
   // None if the shapes differ.
   std::optional<int64_t> element;

@@ -13,12 +13,14 @@ cc_library(
     srcs = [
         "element_type.cc",
         "host_array.cc",
+        "packing.cc",
         "shape.cc",
         "sizes.cc",
     ],
     hdrs = [
         "element_type.h",
         "host_array.h",
+        "packing.h",
         "shape.h",
         "sizes.h",
     ],

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/status.h"
+#include "format/packing.h"
 
 namespace thunkrt {
 namespace {
@@ -46,11 +47,15 @@ absl::Status StoreInteger(HostArray& array, int64_t index, absl::int128 value) {
   const ElementType type = array.shape().type;
   if (!IsExact(type)) return StoreNumber(array, index, ToDoubleFor(type, value));
   const int64_t size = ByteSize(type);
-  const int bits = type == ElementType::kPred ? 1 : static_cast<int>(8 * size) - IsSigned(type);
+  const int bits = type == ElementType::kPred ? 1 : BitWidth(type) - IsSigned(type);
   const absl::int128 end = absl::int128{1} << bits;
   if (value >= end || value < (IsSigned(type) ? -end : 0)) return Invalid("does not fit in ", type);
   const uint64_t low = absl::Int128Low64(value);
-  std::memcpy(&array.as<char>()[index * size], &low, size);
+  if (IsPacked(type)) {
+    StorePacked(type, array.data(), index, static_cast<uint8_t>(low));
+  } else {
+    std::memcpy(&array.as<char>()[index * size], &low, size);
+  }
   return absl::OkStatus();
 }
 
@@ -62,6 +67,8 @@ absl::Status StoreNumber(HostArray& array, int64_t index, std::complex<double> v
     if (std::abs(value.real()) > 0x1p64) return Invalid("does not fit in ", type);
     return StoreInteger(array, index, static_cast<absl::int128>(value.real()));
   }
+  if (InfoOf(type).non_finite == NonFinite::kNone && std::abs(value.real()) > MaxFinite(type))
+    return Invalid("does not fit in ", type);
   array.Set(index, value);
   const std::complex<double> stored = array.Get(index);
   const auto keeps = [](double a, double b) {

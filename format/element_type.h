@@ -2,7 +2,8 @@
 //
 // Other code asks the table about a type's properties, and names a type only where it means that very one. So a new
 // type is an enumerator and a row here, a storage type in device/kernels/prelude.cuh, and a using-declaration for that
-// in emitter/hlo/kernels/basics.cuh. The order of the enumerators means nothing.
+// in emitter/hlo/kernels/basics.cuh. A packed type (packing.h) needs only the first two. The order of the enumerators
+// means nothing.
 #pragma once
 
 #include <cstdint>
@@ -31,6 +32,19 @@ enum class ElementType : uint8_t {
   kC128,
   kF8E4M3FN,
   kF8E5M2,
+  kF8E3M4,
+  kF8E4M3,
+  kF8E4M3FNUZ,
+  kF8E4M3B11FNUZ,
+  kF8E5M2FNUZ,
+  kF8E8M0FNU,
+  kF4E2M1FN,
+  kS1,
+  kS2,
+  kS4,
+  kU1,
+  kU2,
+  kU4,
 };
 
 enum class ElementKind : uint8_t { kPred, kSigned, kUnsigned, kFloat, kComplex };
@@ -41,6 +55,10 @@ enum class NonFinite : uint8_t {
   kIeee,
   // NaN if the mantissa is all ones, and otherwise a number. There is no infinity, and overflow gives NaN.
   kNanOnly,
+  // Numbers. The encoding of -0 is the only NaN, and overflow gives it.
+  kNanForNegativeZero,
+  // Numbers. Overflow gives the largest, and NaN a zero.
+  kNone,
 };
 
 struct ElementTypeInfo {
@@ -51,14 +69,16 @@ struct ElementTypeInfo {
   // Of one element in an array.
   int bits;
 
-  // Of a float, which is a sign, an exponent with a bias of 2^(exponent_bits - 1) - 1, and a mantissa.
+  // Of a float, which is a sign, an exponent and a mantissa. One with no mantissa has no sign and no zero either.
   int exponent_bits = 0;
   int mantissa_bits = 0;
+  int exponent_bias = (1 << exponent_bits) / 2 - 1;
   NonFinite non_finite = NonFinite::kIeee;
   // The relative difference that rounding to this type may cause between two devices, if more than is usual for f32.
   double tolerance = 0;
 
-  // The type in device code, and its detail::kTypeCode in the prelude. Integers of one size share a code.
+  // The type in device code, and its detail::kTypeCode in the prelude. Integers of one size share a code. Kernels
+  // have no packed types, and take their arrays as bytes.
   std::string_view kernel_type;
   char kernel_code;
   // A DLDataTypeCode.
@@ -129,6 +149,55 @@ inline constexpr ElementTypeInfo kElementTypes[] = {
      .exponent_bits = 5, .mantissa_bits = 2, .tolerance = 0.25,
      .kernel_type = "f8e5m2", .kernel_code = 'E', .dlpack_code = 12,
      .npy = "", .safetensors = "F8_E5M2", .numpy = "float8_e5m2", .triton = "fp8e5", .mlir = "f8E5M2"},
+    {.type = ElementType::kF8E3M4, .name = "f8e3m4", .kind = ElementKind::kFloat, .bits = 8,
+     .exponent_bits = 3, .mantissa_bits = 4, .tolerance = 0.0625,
+     .kernel_type = "f8e3m4", .kernel_code = 'm', .dlpack_code = 7,
+     .npy = "", .safetensors = "", .numpy = "float8_e3m4", .triton = "", .mlir = "f8E3M4"},
+    {.type = ElementType::kF8E4M3, .name = "f8e4m3", .kind = ElementKind::kFloat, .bits = 8,
+     .exponent_bits = 4, .mantissa_bits = 3, .tolerance = 0.125,
+     .kernel_type = "f8e4m3", .kernel_code = 'n', .dlpack_code = 8,
+     .npy = "", .safetensors = "", .numpy = "float8_e4m3", .triton = "", .mlir = "f8E4M3"},
+    {.type = ElementType::kF8E4M3FNUZ, .name = "f8e4m3fnuz", .kind = ElementKind::kFloat, .bits = 8,
+     .exponent_bits = 4, .mantissa_bits = 3, .exponent_bias = 8, .non_finite = NonFinite::kNanForNegativeZero,
+     .tolerance = 0.125,
+     .kernel_type = "f8e4m3fnuz", .kernel_code = 'z', .dlpack_code = 11,
+     .npy = "", .safetensors = "F8_E4M3FNUZ", .numpy = "float8_e4m3fnuz", .triton = "", .mlir = "f8E4M3FNUZ"},
+    {.type = ElementType::kF8E4M3B11FNUZ, .name = "f8e4m3b11fnuz", .kind = ElementKind::kFloat, .bits = 8,
+     .exponent_bits = 4, .mantissa_bits = 3, .exponent_bias = 11, .non_finite = NonFinite::kNanForNegativeZero,
+     .tolerance = 0.125,
+     .kernel_type = "f8e4m3b11fnuz", .kernel_code = 'y', .dlpack_code = 9,
+     .npy = "", .safetensors = "", .numpy = "float8_e4m3b11fnuz", .triton = "", .mlir = "f8E4M3B11FNUZ"},
+    {.type = ElementType::kF8E5M2FNUZ, .name = "f8e5m2fnuz", .kind = ElementKind::kFloat, .bits = 8,
+     .exponent_bits = 5, .mantissa_bits = 2, .exponent_bias = 16, .non_finite = NonFinite::kNanForNegativeZero,
+     .tolerance = 0.25,
+     .kernel_type = "f8e5m2fnuz", .kernel_code = 'Z', .dlpack_code = 13,
+     .npy = "", .safetensors = "F8_E5M2FNUZ", .numpy = "float8_e5m2fnuz", .triton = "", .mlir = "f8E5M2FNUZ"},
+    {.type = ElementType::kF8E8M0FNU, .name = "f8e8m0fnu", .kind = ElementKind::kFloat, .bits = 8,
+     .exponent_bits = 8, .mantissa_bits = 0, .non_finite = NonFinite::kNanOnly, .tolerance = 1,
+     .kernel_type = "f8e8m0fnu", .kernel_code = 'x', .dlpack_code = 14,
+     .npy = "", .safetensors = "F8_E8M0", .numpy = "float8_e8m0fnu", .triton = "", .mlir = "f8E8M0FNU"},
+    {.type = ElementType::kF4E2M1FN, .name = "f4e2m1fn", .kind = ElementKind::kFloat, .bits = 4,
+     .exponent_bits = 2, .mantissa_bits = 1, .non_finite = NonFinite::kNone, .tolerance = 0.5,
+     .kernel_type = "", .kernel_code = '1', .dlpack_code = 17,
+     .npy = "", .safetensors = "F4", .numpy = "float4_e2m1fn", .triton = "", .mlir = "f4E2M1FN"},
+    {.type = ElementType::kS1, .name = "s1", .kind = ElementKind::kSigned, .bits = 1,
+     .kernel_type = "", .kernel_code = '1', .dlpack_code = 0,
+     .npy = "", .safetensors = "", .numpy = "int1", .triton = "", .mlir = ""},
+    {.type = ElementType::kS2, .name = "s2", .kind = ElementKind::kSigned, .bits = 2,
+     .kernel_type = "", .kernel_code = '1', .dlpack_code = 0,
+     .npy = "", .safetensors = "", .numpy = "int2", .triton = "", .mlir = "i2"},
+    {.type = ElementType::kS4, .name = "s4", .kind = ElementKind::kSigned, .bits = 4,
+     .kernel_type = "", .kernel_code = '1', .dlpack_code = 0,
+     .npy = "", .safetensors = "", .numpy = "int4", .triton = "", .mlir = "i4"},
+    {.type = ElementType::kU1, .name = "u1", .kind = ElementKind::kUnsigned, .bits = 1,
+     .kernel_type = "", .kernel_code = '1', .dlpack_code = 1,
+     .npy = "", .safetensors = "", .numpy = "uint1", .triton = "", .mlir = ""},
+    {.type = ElementType::kU2, .name = "u2", .kind = ElementKind::kUnsigned, .bits = 2,
+     .kernel_type = "", .kernel_code = '1', .dlpack_code = 1,
+     .npy = "", .safetensors = "", .numpy = "uint2", .triton = "", .mlir = "ui2"},
+    {.type = ElementType::kU4, .name = "u4", .kind = ElementKind::kUnsigned, .bits = 4,
+     .kernel_type = "", .kernel_code = '1', .dlpack_code = 1,
+     .npy = "", .safetensors = "", .numpy = "uint4", .triton = "", .mlir = "ui4"},
 };
 // clang-format on
 
@@ -142,7 +211,16 @@ constexpr std::string_view Name(ElementType type) { return InfoOf(type).name; }
 absl::StatusOr<ElementType> ParseElementType(std::string_view name);
 
 constexpr int BitWidth(ElementType type) { return InfoOf(type).bits; }
-constexpr int64_t ByteSize(ElementType type) { return BitWidth(type) / 8; }
+// Several elements share a byte, as packing.h describes.
+constexpr bool IsPacked(ElementType type) { return BitWidth(type) < 8; }
+// Of a scalar. That of an array is Shape::bytes(), which for a packed type is no multiple of this.
+constexpr int64_t ByteSize(ElementType type) { return (BitWidth(type) + 7) / 8; }
+
+// The first byte of an array's element, and the first element that has a part in a byte.
+constexpr int64_t ByteOffset(ElementType type, int64_t element) { return element * BitWidth(type) >> 3; }
+constexpr int64_t ElementAtByte(ElementType type, int64_t byte) {
+  return (8 * byte - (byte < 0 ? BitWidth(type) - 1 : 0)) / BitWidth(type);
+}
 
 constexpr bool IsSigned(ElementType type) { return InfoOf(type).kind == ElementKind::kSigned; }
 constexpr bool IsUnsigned(ElementType type) { return InfoOf(type).kind == ElementKind::kUnsigned; }
@@ -156,6 +234,9 @@ constexpr bool IsNarrowFloat(ElementType type) { return IsFloat(type) && BitWidt
 constexpr bool IsMinifloat(ElementType type) { return IsFloat(type) && BitWidth(type) < 16; }
 constexpr bool HasInfinity(ElementType type) { return IsFloat(type) && InfoOf(type).non_finite == NonFinite::kIeee; }
 
+// A float whose values are the powers of two and NaN.
+constexpr bool IsExponentOnly(ElementType type) { return IsFloat(type) && InfoOf(type).mantissa_bits == 0; }
+
 // The type of a complex type's two parts; any other type itself.
 constexpr ElementType RealType(ElementType type) {
   if (!IsComplex(type)) return type;
@@ -164,9 +245,11 @@ constexpr ElementType RealType(ElementType type) {
 
 // Of a float type.
 double MaxFinite(ElementType type);
+double LowestFinite(ElementType type);
 
-// Between numbers and the bits of a narrow float. Encoding rounds to nearest even. Overflow gives infinity, or NaN if
-// the type has none. A NaN keeps its sign but not its payload.
+// Between numbers and the bits of a narrow float. Encoding rounds to nearest even, and overflows as NonFinite says. A
+// NaN keeps its sign where it can, but not its payload. A type that is only an exponent rounds ties up, and makes NaN
+// of what is not positive.
 uint32_t EncodeNarrowFloat(ElementType type, double value);
 double DecodeNarrowFloat(ElementType type, uint32_t bits);
 

@@ -23,7 +23,7 @@ class HostArray {
   const void* data() const { return bytes_.data(); }
   std::string_view bytes() const { return {bytes_.data(), bytes_.size()}; }
 
-  // The bytes as values of T.
+  // The bytes as values of T. Those of a packed type hold several elements each.
   template <typename T>
   absl::Span<T> as() {
     return {static_cast<T*>(data()), bytes_.size() / sizeof(T)};
@@ -35,10 +35,10 @@ class HostArray {
 
   // Element `index` in row-major order, whatever the type. Exact, but for integers past 2^53.
   std::complex<double> Get(int64_t index) const;
-  // Rounds to the type. For an integer type the value must be in range.
+  // Rounds to the type. For an integer type the value must be in range, but a packed one wraps it round.
   void Set(int64_t index, std::complex<double> value);
 
-  // Bit for bit, except that any byte but 0 is a true pred.
+  // Bit for bit, except that any byte but 0 is a true pred, and that spare bits after packed elements do not count.
   bool operator==(const HostArray& other) const;
 
  private:

@@ -15,6 +15,7 @@
 #include "absl/strings/strip.h"
 #include "base/status.h"
 #include "format/element.h"
+#include "format/packing.h"
 
 namespace thunkrt {
 namespace {
@@ -123,6 +124,7 @@ absl::StatusOr<HostArray> Broadcast(const HostArray& element, const Shape& shape
   const absl::Span<char> bytes = array.as<char>();
   if (bytes.empty()) return array;
   size_t filled = element.bytes().copy(bytes.data(), bytes.size());
+  if (IsPacked(shape.type)) bytes[0] = static_cast<char>(RepeatInByte(shape.type, bytes[0]));
   for (; filled < bytes.size(); filled *= 2) {
     std::memcpy(&bytes[filled], bytes.data(), std::min(filled, bytes.size() - filled));
   }

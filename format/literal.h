@@ -9,7 +9,8 @@
 namespace thunkrt {
 
 // Reads nested lists of exactly `shape`, or one value for every element. Integers are exact and must fit the type.
-// A float is the value of its type that is nearest to the number as written.
+// A float is the value of its type that is nearest to the number as written. One value for a packed type
+// fills the spare bits too, so that the bytes can be repeated.
 absl::StatusOr<HostArray> ParseLiteral(std::string_view text, const Shape& shape);
 
 }  // namespace thunkrt

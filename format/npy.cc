@@ -175,7 +175,8 @@ absl::Status WriteNpyTo(absl::FunctionRef<absl::Status(std::string_view header, 
                         const HostArray& array) {
   const Shape& shape = array.shape();
   if (!InfoOf(shape.type).npy.empty()) return write(NpyHeader(shape), array.bytes());
-  THUNKRT_ASSIGN_OR_RETURN(HostArray wide, HostArray::Create({ElementType::kF32, shape.dims}));
+  const ElementType type = IsInteger(shape.type) ? ElementType::kS8 : ElementType::kF32;
+  THUNKRT_ASSIGN_OR_RETURN(HostArray wide, HostArray::Create({type, shape.dims}));
   for (int64_t i = 0, count = shape.elements(); i < count; ++i) wide.Set(i, array.Get(i));
   return write(NpyHeader(wide.shape()), wide.bytes());
 }

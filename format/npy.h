@@ -1,5 +1,5 @@
 // NumPy's .npy files: formats 1.0 to 3.0, either byte order, C or Fortran order, and bf16 as ml_dtypes saves it.
-// A type that the format cannot name is written as f32, which holds all its values.
+// A type that the format cannot name is written as f32, or as s8 if it is an integer, which hold all its values.
 //
 // No memory is taken for an array until its header has been found to agree with the file's length.
 #pragma once

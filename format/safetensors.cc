@@ -22,6 +22,16 @@ constexpr size_t kLengthBytes = sizeof(uint64_t);
 // Where the data that we write starts: as aligned as any kernel may ask.
 constexpr int64_t kDataAlignment = 256;
 
+// How a file holds an array of `shape`.
+Shape StoredShape(Shape shape) {
+  const int bits = BitWidth(shape.type);
+  if (bits > 8 || (!InfoOf(shape.type).safetensors.empty() && shape.elements() * bits % 8 == 0)) return shape;
+  if (IsPacked(shape.type) && (shape.rank() == 0 || shape.dims.back() * bits % 8 != 0))
+    return {ElementType::kU8, {shape.bytes()}};
+  if (IsPacked(shape.type)) shape.dims.back() /= 8 / bits;
+  return {ElementType::kU8, shape.dims};
+}
+
 absl::StatusOr<std::string_view> DtypeOf(ElementType type) {
   if (InfoOf(type).safetensors.empty()) return Invalid("a safetensors file cannot hold ", type);
   return InfoOf(type).safetensors;
@@ -105,8 +115,9 @@ absl::StatusOr<int64_t> SafetensorsFile::OffsetOf(std::string_view name, const S
   const bool as_bits = shape.type == ElementType::kU8 && dtype.starts_with("F8_");
   const std::optional<ElementType> type = as_bits ? shape.type : FindElementType(&ElementTypeInfo::safetensors, dtype);
   if (!type) return Invalid("tensor \"", name, "\" is of type ", dtype, " but must be ", shape);
-  if (const Shape stored{*type, dims}; stored != shape) {
-    return Invalid("tensor \"", name, "\" is ", stored, " but must be ", shape);
+  if (const Shape stored{*type, dims}; stored != shape && stored != StoredShape(shape)) {
+    const std::string bytes = StoredShape(shape) == shape ? "" : absl::StrCat(StoredShape(shape), ", the bytes of ");
+    return Invalid("tensor \"", name, "\" is ", stored, " but must be ", bytes, shape);
   }
   if (end - begin != shape.bytes()) {
     return Invalid("tensor \"", name, "\" has ", end - begin, " bytes but ", shape, " has ", shape.bytes());
@@ -126,12 +137,13 @@ absl::Status WriteSafetensors(const std::filesystem::path& path, const std::map<
   int64_t end = 0;
   for (const auto* tensor : order) {
     const auto& [name, array] = *tensor;
-    THUNKRT_ASSIGN_OR_RETURN(const std::string_view dtype, At("tensor \"" + name + "\"", DtypeOf(array.shape().type)));
+    const Shape stored = StoredShape(array.shape());
+    THUNKRT_ASSIGN_OR_RETURN(const std::string_view dtype, At("tensor \"" + name + "\"", DtypeOf(stored.type)));
     if (name == "__metadata__" || !utf8_range::IsStructurallyValid(name)) {
       return Invalid("a safetensors file cannot name a tensor \"", name, "\"");
     }
     const int64_t begin = std::exchange(end, end + array.shape().bytes());
-    header[name] = {{"dtype", dtype}, {"shape", array.shape().dims}, {"data_offsets", {begin, end}}};
+    header[name] = {{"dtype", dtype}, {"shape", stored.dims}, {"data_offsets", {begin, end}}};
     pieces.push_back(array.bytes());
   }
   std::string text = header.dump();

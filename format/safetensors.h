@@ -1,4 +1,7 @@
 // Arrays in safetensors files, which may be too large to read whole.
+//
+// An array of up to 8 bits an element that the format cannot name, such as one of s4, is kept as its bytes: a U8 tensor
+// whose rows are the array's, or which has one dimension if those do not fill whole bytes.
 #pragma once
 
 #include <filesystem>

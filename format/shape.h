@@ -26,7 +26,7 @@ struct Shape {
 
   int rank() const { return static_cast<int>(dims.size()); }
   int64_t elements() const;
-  int64_t bytes() const { return elements() * ByteSize(type); }
+  int64_t bytes() const { return (elements() * BitWidth(type) + 7) / 8; }
   std::string ToString() const;
 
   bool operator==(const Shape&) const = default;

@@ -65,6 +65,9 @@ ThunkOrError MakeFeed(const std::string& queue, std::vector<Use> uses, bool is_i
   if (!uses[0].buffer->sized_type.empty()) {
     return Invalid(uses[0], " is ", uses[0].buffer->sized_type, ", but the arrays of a queue have one shape");
   }
+  if (const Shape& shape = uses[0].shape(); shape.elements() * BitWidth(shape.type) % 8 != 0) {
+    return Invalid(uses[0], " is ", shape, ", but the arrays of a queue must fill whole bytes");
+  }
   Feed feed{queue, uses[0].shape(), is_infeed};
   return std::make_unique<FeedThunk>(std::move(uses), std::move(feed));
 }

@@ -28,6 +28,7 @@ ThunkOrError MakeFillThunk(const proto::Thunk& thunk, Scope& scope, std::vector<
   THUNKRT_ASSIGN_OR_RETURN(const Use buffer, scope.Find("buffer", thunk.fill().buffer(), Access::kWrite));
   THUNKRT_ASSIGN_OR_RETURN(const HostArray value,
                            At("value", ParseLiteral(thunk.fill().value(), Shape{buffer.shape().type})));
+  // A literal's one value is repeated through all of a packed scalar's byte.
   return std::make_unique<FillThunk>(buffer, thunk.fill().value(), value.bytes());
 }
 

@@ -67,6 +67,7 @@ absl::StatusOr<TensorMap> ReadTensorMap(const proto::Argument_TensorMap& message
                 .l2_promotion_bytes = given.l2_promotion_bytes(),
                 .fill_nan = given.fill_nan()};
   if (IsComplex(map.type)) return Invalid("it cannot hold ", map.type, "; take a view of the parts");
+  if (IsPacked(map.type)) return Invalid("it cannot hold ", map.type, "; take a view of the bytes");
   if (map.fill_nan && !IsFloat(map.type)) return Invalid("fill_nan is set but ", map.type, " has no NaN");
   if (map.fill_nan && IsMinifloat(map.type)) return Invalid("fill_nan is set but a GPU copies ", map.type, " as bytes");
   if (map.dims.empty()) map.dims = use.shape().dims;

@@ -92,8 +92,8 @@ struct bf16 {
 };
 
 // An 8-bit float. Overflow gives infinity, or NaN if it has none. The GPU's own conversions saturate instead, so both
-// devices run this code.
-template <int kMantissa, bool kHasInfinity>
+// devices run this code. Without a negative zero, that encoding is the only NaN.
+template <int kMantissa, bool kHasInfinity, int kBias = (1 << (6 - kMantissa)) - 1, bool kHasNegativeZero = true>
 struct Minifloat {
   static constexpr int kMantissaBits = kMantissa;
   uint8_t bits;
@@ -106,10 +106,12 @@ struct Minifloat {
     const unsigned normal = (wide - (kRebias << 23) + (1u << (kDropped - 1)) - 1 + (wide >> kDropped & 1)) >> kDropped;
     const unsigned rounded = wide < (kRebias + 1) << 23 ? subnormal : normal < kNonFinite ? normal : kNonFinite;
     bits = (__float_as_uint(x) >> 24 & 0x80) | (wide > 0x7f800000 ? kNonFinite | 1u << (kMantissa - 1) : rounded);
+    if (!kHasNegativeZero && rounded % kNonFinite == 0) bits = rounded;
   }
   template <typename T>
   __device__ Minifloat(T x) : Minifloat(detail::Narrow(x)) {}
   __device__ operator float() const {
+    if (!kHasNegativeZero && bits == kNonFinite) return __uint_as_float(0x7fc00000);
     const unsigned magnitude = bits & 0x7fu;
     unsigned wide = (magnitude << kDropped) + (kRebias << 23);
     if (magnitude < 1u << kMantissa)
@@ -120,12 +122,36 @@ struct Minifloat {
 
  private:
   // How many more mantissa bits a float has, and by how much its exponent's bias is larger.
-  static constexpr unsigned kDropped = 23 - kMantissa, kRebias = 128 - (1u << (6 - kMantissa));
+  static constexpr unsigned kDropped = 23 - kMantissa, kRebias = 127 - kBias;
   // The encoding that follows the largest finite number.
-  static constexpr unsigned kNonFinite = 0x80 - (kHasInfinity ? 1u << kMantissa : 1);
+  static constexpr unsigned kNonFinite = 0x80 - (kHasInfinity ? 1u << kMantissa : kHasNegativeZero);
 };
 using f8e4m3fn = Minifloat<3, false>;
 using f8e5m2 = Minifloat<2, true>;
+using f8e3m4 = Minifloat<4, true>;
+using f8e4m3 = Minifloat<3, true>;
+using f8e4m3fnuz = Minifloat<3, false, 8, false>;
+using f8e4m3b11fnuz = Minifloat<3, false, 11, false>;
+using f8e5m2fnuz = Minifloat<2, false, 16, false>;
+
+// A power of two from 2^-127 to 2^127, or NaN, which is what overflow and any number that is not positive give. It is a
+// template so that only the kernels that use it take time to compile it.
+template <int kMantissa>
+struct ExponentOnly {
+  static constexpr int kMantissaBits = kMantissa;
+  uint8_t bits;
+  ExponentOnly() = default;
+  __device__ ExponentOnly(float x) {
+    const unsigned wide = __float_as_uint(x);
+    bits = !(x > 0) ? 0xff : wide < 0x600000 ? 0 : (wide + 0x400000) >> 23;
+  }
+  template <typename T>
+  __device__ ExponentOnly(T x) : ExponentOnly(detail::Narrow(x)) {}
+  __device__ operator float() const {
+    return __uint_as_float(unsigned{bits} << 23 | (bits == 0 || bits == 0xff ? 0x400000 : 0));
+  }
+};
+using f8e8m0fnu = ExponentOnly<0>;
 
 template <typename T>
 struct alignas(2 * sizeof(T)) Complex {
@@ -161,6 +187,12 @@ THUNKRT_TYPE(bool, '1')
 THUNKRT_TYPE(char, '1')
 THUNKRT_TYPE(f8e4m3fn, 'e')
 THUNKRT_TYPE(f8e5m2, 'E')
+THUNKRT_TYPE(f8e3m4, 'm')
+THUNKRT_TYPE(f8e4m3, 'n')
+THUNKRT_TYPE(f8e4m3fnuz, 'z')
+THUNKRT_TYPE(f8e4m3b11fnuz, 'y')
+THUNKRT_TYPE(f8e5m2fnuz, 'Z')
+THUNKRT_TYPE(f8e8m0fnu, 'x')
 THUNKRT_TYPE(f16, 'h')
 THUNKRT_TYPE(bf16, 'b')
 THUNKRT_TYPE(float, 'f')

@@ -15,6 +15,9 @@ constexpr const char* kName = kVersioned<Managed> ? "dltensor_versioned" : "dlte
 template <typename Managed>
 constexpr const char* kUsedName = kVersioned<Managed> ? "used_dltensor_versioned" : "used_dltensor";
 
+// A flag of DLPack 1.1.
+constexpr uint64_t kSubByteTypeIsPadded = 1 << 2;
+
 DLDataType DlpackType(ElementType type) { return {InfoOf(type).dlpack_code, static_cast<uint8_t>(BitWidth(type)), 1}; }
 
 ElementType FindType(DLDataType given) {
@@ -48,6 +51,8 @@ nb::object Import(Context& context, nb::handle capsule, bool accept_copy) {
     if (managed->version.major != DLPACK_MAJOR_VERSION)
       Raise(Invalid("it comes in DLPack ", managed->version.major, ", and only 1 is supported"));
     writable = (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) == 0;
+    if ((managed->flags & kSubByteTypeIsPadded) != 0)
+      Raise(Invalid("it gives each element of under 8 bits a byte of its own, but they must be packed"));
     if (!accept_copy && (managed->flags & DLPACK_FLAG_BITMASK_IS_COPIED) != 0)
       Raise(Invalid("its library gives only a copy of it, and it must be used in place"));
   }
@@ -86,8 +91,9 @@ nb::object Lend(const arrays::Array& array, arrays::Loan loan, bool copied) {
       .shape = exported->dims.data(),
       .strides = exported->strides.data()};
   if constexpr (kVersioned<Managed>) {
-    // The codes after kDLBool came with DLPack 1.1.
-    managed.version = {DLPACK_MAJOR_VERSION, managed.dl_tensor.dtype.code > kDLBool ? 1u : 0u};
+    // The codes after kDLBool, and the rule that small elements are packed, came with DLPack 1.1.
+    const bool is_newer = managed.dl_tensor.dtype.code > kDLBool || IsPacked(array.shape().type);
+    managed.version = {DLPACK_MAJOR_VERSION, is_newer ? 1u : 0u};
     managed.flags =
         (array.is_writable() ? 0 : DLPACK_FLAG_BITMASK_READ_ONLY) | (copied ? DLPACK_FLAG_BITMASK_IS_COPIED : 0);
   }

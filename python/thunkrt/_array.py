@@ -18,8 +18,11 @@ ALIGNMENT = 16
 
 
 def borrow_numpy(array: npt.NDArray[Any]) -> _core.Buffer:
-    """The memory of a dense array."""
+    """The memory of a dense array, or a read-only copy if its type is one that buffers hold packed."""
     spelling = _types.spell(array.dtype, array.shape)
+    if array.dtype in _types.PACKED:
+        array = _types.pack(array)
+        array.flags.writeable = False
     return context_of("host").borrow(array.ctypes.data, spelling, array.flags.writeable, array)
 
 
@@ -30,7 +33,12 @@ def copy_of(buffer: _core.Buffer, context: _core.Context, pinned: bool = False, 
 
 
 def to_numpy(buffer: _core.Buffer) -> npt.NDArray[Any]:
-    array = np.empty(buffer.shape, _types.DTYPES[buffer.element_type])
+    dtype = _types.DTYPES[buffer.element_type]
+    if dtype in _types.PACKED:
+        packed = np.empty(_types.byte_count(dtype, math.prod(buffer.shape)), np.uint8)
+        buffer.copy_to(context_of("host").borrow(packed.ctypes.data, buffer.type, True, packed))
+        return _types.from_bytes(packed, dtype, buffer.shape)
+    array = np.empty(buffer.shape, dtype)
     buffer.copy_to(borrow_numpy(array))
     return array
 
@@ -81,7 +89,7 @@ class Array:
 
     @property
     def nbytes(self) -> int:
-        return self.size * int(self.dtype.itemsize)
+        return _types.byte_count(self.dtype, self.size)
 
     @property
     def device_id(self) -> str:

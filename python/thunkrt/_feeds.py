@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from thunkrt import _core, _numbers
+from thunkrt import _core, _numbers, _types
 from thunkrt._array import borrow_numpy
 from thunkrt._errors import Refused
 from thunkrt._program import Port
@@ -57,7 +57,7 @@ def _infeed(tasks: _Tasks, port: Port, function: Callable[[], Any], stopped: Cal
 def _outfeed(
     tasks: _Tasks, port: Port, function: Callable[[Any], Any], stopped: Callable[[], bool], data: bytearray
 ) -> None:
-    _call(tasks, lambda: function(np.frombuffer(data, port.dtype).reshape(port.shape)), stopped)
+    _call(tasks, lambda: function(_types.from_bytes(data, port.dtype, port.shape)), stopped)
 
 
 @contextlib.contextmanager

@@ -3,15 +3,18 @@
 import numbers
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
 from thunkrt import _types
 from thunkrt._errors import Refused
 
+_ML_DTYPES = _types.NARROW_FLOATS | _types.PACKED_INTEGERS
+
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, numbers.Number) or (isinstance(value, np.generic) and value.dtype in _types.NARROW_FLOATS)
+    return isinstance(value, numbers.Number) or (isinstance(value, np.generic) and value.dtype in _ML_DTYPES)
 
 
 def exact(value: Any) -> npt.NDArray[Any]:
@@ -51,7 +54,7 @@ def fit(value: Any, spelling: str) -> npt.NDArray[Any]:
     """`value` as a dense array of that type. Floating-point types round; any other change of a value is refused."""
     dtype, shape = _types.parse(spelling)
     array = exact(value)
-    if array.dtype.kind not in "biufc" and array.dtype not in _types.NARROW_FLOATS:
+    if array.dtype.kind not in "biufc" and array.dtype not in _ML_DTYPES:
         raise Refused(f"it must be {spelling} but is not an array of numbers")
     if array.shape != shape:
         raise Refused(f"it must be {spelling} but has the shape {list(array.shape)}")
@@ -60,11 +63,17 @@ def fit(value: Any, spelling: str) -> npt.NDArray[Any]:
     if array.dtype.kind == "c" and dtype.kind != "c":
         raise Refused(f"it must be {spelling} but is complex")
     with np.errstate(all="ignore"):
-        if array.dtype in _types.NARROW_FLOATS:
+        if array.dtype in _ML_DTYPES:
             array = array.astype(np.float32)
         rounds_twice = dtype in _types.NARROW_FLOATS and not np.can_cast(array.dtype, np.float32)
-        converted = (_rounded_to_odd(array) if rounds_twice else array).astype(dtype, order="C")
-        if dtype.kind in "biu":
+        staged = array.astype(np.int8) if dtype in _types.PACKED_INTEGERS else array
+        converted = (_rounded_to_odd(array) if rounds_twice else staged).astype(dtype, order="C")
+        if dtype in _types.PACKED_INTEGERS:
+            kept = converted.astype(np.int8) == array
+        elif dtype in _types.PACKED:
+            # It has no infinity and no NaN, and saturates.
+            kept = (array >= float(ml_dtypes.finfo(dtype).min)) & (array <= float(ml_dtypes.finfo(dtype).max))
+        elif dtype.kind in "biu":
             kept = converted == array
         else:
             # A type with no infinity turns one into NaN.

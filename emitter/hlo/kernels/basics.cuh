@@ -7,8 +7,14 @@ using thunkrt::c128;
 using thunkrt::c64;
 using thunkrt::Complex;
 using thunkrt::f16;
+using thunkrt::f8e3m4;
+using thunkrt::f8e4m3;
+using thunkrt::f8e4m3b11fnuz;
 using thunkrt::f8e4m3fn;
+using thunkrt::f8e4m3fnuz;
 using thunkrt::f8e5m2;
+using thunkrt::f8e5m2fnuz;
+using thunkrt::f8e8m0fnu;
 
 // Only integer types have these members. Arithmetic is done in `Wide`, where it wraps round.
 template <typename T>

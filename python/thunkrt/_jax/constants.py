@@ -33,8 +33,8 @@ def _large_contents(constant: Any) -> npt.NDArray[Any] | None:
     if math.prod(type.shape) <= MAX_INLINE_ELEMENTS:
         return None
     dtype = _DTYPES.get(str(type.element_type))
-    # MLIR's bindings give no array of complex numbers or of ml_dtypes' floats, but print their bytes.
-    if dtype is not None and (dtype.kind == "c" or dtype in _types.NARROW_FLOATS - {np.dtype(np.float16)}):
+    # MLIR's bindings give no array of complex numbers or of ml_dtypes' types, but print their bytes.
+    if dtype is not None and (dtype.kind == "c" or dtype.type.__module__ == "ml_dtypes"):
         digits = re.search(r'dense<"0x(\w+)', constant.get_asm(use_local_scope=True))
         return np.frombuffer(bytes.fromhex(digits[1]), dtype).reshape(type.shape) if digits else None
     value = constant.attributes["value"]
