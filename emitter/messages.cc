@@ -194,6 +194,37 @@ proto::Thunk ToMessage(const ConvolutionSpec& spec) {
   return thunk;
 }
 
+proto::Thunk ToMessage(const TriangularSolveSpec& spec) {
+  proto::Thunk thunk;
+  proto::TriangularSolve& solve = *thunk.mutable_triangular_solve();
+  solve.set_a(NameOf(spec.a));
+  solve.set_b(NameOf(spec.b));
+  solve.set_out(NameOf(spec.out));
+  solve.set_right_side(spec.right_side);
+  solve.set_upper(spec.upper);
+  solve.set_transpose_a(static_cast<proto::TriangularSolve::Transpose>(spec.transpose_a));
+  solve.set_unit_diagonal(spec.unit_diagonal);
+  return thunk;
+}
+
+proto::Thunk ToMessage(const SolverSpec& spec) {
+  proto::Thunk thunk;
+  proto::Solver& solver = *thunk.mutable_solver();
+  solver.set_kind(static_cast<proto::Solver::Kind>(spec.kind));
+  solver.set_a(NameOf(spec.a));
+  solver.set_b(NameOf(spec.b));
+  solver.set_leading(NameOf(spec.leading));
+  solver.set_out(NameOf(spec.out));
+  solver.set_taus(NameOf(spec.taus));
+  solver.set_pivots(NameOf(spec.pivots));
+  solver.set_values(NameOf(spec.values));
+  solver.set_left_vectors(NameOf(spec.left_vectors));
+  solver.set_vectors(NameOf(spec.vectors));
+  solver.set_adjoint(spec.adjoint);
+  solver.set_algorithm(static_cast<proto::Solver::Algorithm>(spec.algorithm));
+  return thunk;
+}
+
 proto::Thunk ToMessage(const CustomCallSpec& spec) {
   proto::Thunk thunk;
   proto::CustomCall& call = *thunk.mutable_custom_call();

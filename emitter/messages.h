@@ -16,6 +16,8 @@ proto::Thunk ToMessage(const KernelSpec& spec);
 proto::Thunk ToMessage(const GemmSpec& spec);
 proto::Thunk ToMessage(const FftSpec& spec);
 proto::Thunk ToMessage(const ConvolutionSpec& spec);
+proto::Thunk ToMessage(const TriangularSolveSpec& spec);
+proto::Thunk ToMessage(const SolverSpec& spec);
 proto::Thunk ToMessage(const CustomCallSpec& spec);
 
 }  // namespace thunkrt

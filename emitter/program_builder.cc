@@ -295,6 +295,8 @@ absl::Status ProgramBuilder::Fft(const FftSpec& fft) { return state_->Add(ToMess
 absl::Status ProgramBuilder::Convolution(const ConvolutionSpec& convolution) {
   return state_->Add(ToMessage(convolution));
 }
+absl::Status ProgramBuilder::TriangularSolve(const TriangularSolveSpec& solve) { return state_->Add(ToMessage(solve)); }
+absl::Status ProgramBuilder::Solver(const SolverSpec& solver) { return state_->Add(ToMessage(solver)); }
 absl::Status ProgramBuilder::CustomCall(const CustomCallSpec& call) { return state_->Add(ToMessage(call)); }
 
 absl::Status ProgramBuilder::Copy(BufferRef from, BufferRef to) {

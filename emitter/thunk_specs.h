@@ -175,6 +175,41 @@ struct ConvolutionSpec {
   bool allow_tf32 = false;
 };
 
+struct TriangularSolveSpec {
+  enum class Transpose : uint8_t { kNone, kTranspose, kAdjoint };
+
+  BufferRef a, b, out;
+  bool right_side = false;
+  bool upper = false;
+  Transpose transpose_a = Transpose::kNone;
+  bool unit_diagonal = false;
+};
+
+struct SolverSpec {
+  enum class Kind : uint8_t {
+    kCholesky,
+    kLu,
+    kQr,
+    kPivotedQr,
+    kFormQ,
+    kApplyQ,
+    kEigh,
+    kSvd,
+    kEig,
+    kSchur,
+    kHessenberg,
+    kTridiagonal,
+  };
+  enum class Algorithm : uint8_t { kAutomatic, kQrIteration, kJacobi, kPolar };
+
+  Kind kind = Kind::kCholesky;
+  BufferRef a;
+  // Each kind has some of these.
+  BufferRef b, leading, out, taus, pivots, values, left_vectors, vectors;
+  bool adjoint = false;
+  Algorithm algorithm = Algorithm::kAutomatic;
+};
+
 struct CustomCallSpec {
   std::string target;
   std::vector<BufferArg> args;

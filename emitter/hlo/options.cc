@@ -21,6 +21,7 @@ constexpr HloSwitch kSwitches[] = {
     {"fuse_trips", &HloOptions::fuse_trips, "Compute several trips of a small stencil in one kernel"},
     {"resident_loops", &HloOptions::resident_loops, "Turn a loop of small kernels into one kernel"},
     {"generate_ffts", &HloOptions::generate_ffts, "Generate the kernels of a small Fourier transform"},
+    {"generate_solvers", &HloOptions::generate_solvers, "Generate the kernels that decompose and solve small matrices"},
     {"tile_transposes", &HloOptions::tile_transposes, "Let a kernel that reads a transposed array go tile by tile"},
     {"merge_producers", &HloOptions::merge_producers, "Run a tiny kernel at the start of the one that needs it"},
     {"merge_siblings", &HloOptions::merge_siblings, "Launch independent small kernels as one"},

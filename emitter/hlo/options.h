@@ -28,6 +28,7 @@ struct HloOptions {
   bool fuse_trips = true;
   bool resident_loops = true;
   bool generate_ffts = true;
+  bool generate_solvers = true;
   bool tile_transposes = true;
   bool merge_producers = true;
   bool merge_siblings = true;
