@@ -1,13 +1,13 @@
 #include "emitter/hlo/emit.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <map>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "emitter/hlo/import/import.h"
+#include "emitter/hlo/passes/packed_types.h"
 #include "emitter/hlo/passes/passes.h"
 #include "emitter/hlo/placement/placement.h"
 #include "emitter/hlo/printing/thunks.h"
@@ -41,6 +41,12 @@ absl::StatusOr<std::vector<int64_t>> FindDonations(const hlo::Module& module, co
   return donations;
 }
 
+// After the passes, an array of a packed type enters and leaves the graph as its bytes.
+absl::StatusOr<BufferRef> AsInGraph(ProgramBuilder& builder, const absl::StatusOr<BufferRef>& buffer) {
+  if (!buffer.ok() || !IsPacked(buffer->shape().type)) return buffer;
+  return builder.View(buffer->name() + "_bytes", hlo::PackedBytes(buffer->shape()), *buffer);
+}
+
 absl::StatusOr<hlo::Boundary> Declare(ProgramBuilder& builder, const hlo::Graph& graph,
                                       const std::vector<int64_t>& donations) {
   const absl::flat_hash_set<int64_t> donated(donations.begin(), donations.end());
@@ -48,12 +54,13 @@ absl::StatusOr<hlo::Boundary> Declare(ProgramBuilder& builder, const hlo::Graph&
   for (int64_t i = 0; i < graph.parameters.size(); ++i) {
     const auto declare = donated.contains(i) ? &ProgramBuilder::InOut : &ProgramBuilder::Input;
     THUNKRT_ASSIGN_OR_RETURN(boundary.parameters.emplace_back(),
-                             (builder.*declare)(absl::StrCat("in", i), graph.parameters[i]->shape));
+                             AsInGraph(builder, (builder.*declare)(absl::StrCat("in", i), graph.parameters[i]->shape)));
   }
   for (size_t i = 0; i < graph.results.size(); ++i) {
     const std::string name = absl::StrCat("out", i);
     if (donations[i] < 0) {
-      THUNKRT_ASSIGN_OR_RETURN(boundary.destinations.emplace_back(), builder.Output(name, graph.results[i]->shape));
+      THUNKRT_ASSIGN_OR_RETURN(boundary.destinations.emplace_back(),
+                               AsInGraph(builder, builder.Output(name, graph.results[i]->shape)));
     } else {
       const BufferRef donor = boundary.destinations.emplace_back(boundary.parameters[donations[i]]);
       THUNKRT_RETURN_IF_ERROR(builder.View(name, graph.results[i]->shape, donor).status());
@@ -78,6 +85,7 @@ absl::StatusOr<Emitted> RunSteps(std::string_view text, std::string_view file_na
   THUNKRT_ASSIGN_OR_RETURN(const hlo::Target target, hlo::TargetOf(options));
   THUNKRT_ASSIGN_OR_RETURN(const hlo::Module module, hlo::ParseModule(text, file_name));
   THUNKRT_ASSIGN_OR_RETURN(hlo::GraphPtr graph, hlo::Import(module));
+  const hlo::GraphPtr imported = graph;
   if (last == "import") return Describe(*graph);
 
   for (const hlo::Pass& pass : hlo::Passes()) {
@@ -94,8 +102,8 @@ absl::StatusOr<Emitted> RunSteps(std::string_view text, std::string_view file_na
   if (last == "fusion") return Describe(*graph, fusions);
 
   ProgramBuilder builder(module.name);
-  THUNKRT_ASSIGN_OR_RETURN(const std::vector<int64_t> donations, At(file_name, FindDonations(module, *graph)));
-  THUNKRT_ASSIGN_OR_RETURN(const hlo::Boundary boundary, At(file_name, Declare(builder, *graph, donations)));
+  THUNKRT_ASSIGN_OR_RETURN(const std::vector<int64_t> donations, At(file_name, FindDonations(module, *imported)));
+  THUNKRT_ASSIGN_OR_RETURN(const hlo::Boundary boundary, At(file_name, Declare(builder, *imported, donations)));
   THUNKRT_ASSIGN_OR_RETURN(const hlo::Tasks tasks, At(file_name, Place(*graph, fusions, boundary, options, builder)));
   if (last == "placement") return Describe(tasks);
 
@@ -103,8 +111,7 @@ absl::StatusOr<Emitted> RunSteps(std::string_view text, std::string_view file_na
                            At(file_name, hlo::form::MakeLaunches(tasks, boundary, options, target, builder)));
   if (last == "kernel_form") return Describe(launches);
 
-  const std::string short_name = std::filesystem::path(file_name).filename().string();
-  THUNKRT_RETURN_IF_ERROR(At(file_name, hlo::AddThunks(launches, target, short_name, builder)));
+  THUNKRT_RETURN_IF_ERROR(At(file_name, hlo::AddThunks(launches, target, module, builder)));
   THUNKRT_ASSIGN_OR_RETURN(proto::Program program, std::move(builder).Build());
   if (last == "printing") return SourceOf(program);
   return program;

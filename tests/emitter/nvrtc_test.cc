@@ -55,6 +55,15 @@ TEST(NvrtcTest, Fma) {
     ExpectCompiles(Hlo(absl::StrReplaceAll("x = $[4] parameter(0) y = $[4] fma(x, x, x)", {{"$", type}})));
 }
 
+TEST(NvrtcTest, SmallTypesAndStatefulRandomNumbers) {
+  ExpectCompiles(Hlo(R"(s = s4[6] parameter(0) d = f64[6] parameter(1) c = c64[6] parameter(2)
+      n = s4[6] popcnt(s) f = f4e2m1fn[6] convert(d) g = f4e2m1fn[6] exp2(f) u = u2[6] convert(g)
+      a = f8e8m0fnu[6] convert(d) b = f8e4m3b11fnuz[6] convert(a) l = f8e4m3b11fnuz[6] log2(b)
+      e = c64[6] exp2(c) k = c64[6] log2(e) low = f32[] constant(0) high = f32[] constant(1)
+      r = f32[6] rng(low, high), distribution=rng_normal
+      t = (s4[6], u2[6], f8e4m3b11fnuz[6], c64[6], f32[6]) tuple(n, u, l, k, r))"));
+}
+
 TEST(NvrtcTest, FloatsAndComplexNumbers) {
   for (const std::string_view type : {"f8e4m3fn", "f8e5m2", "f16", "bf16", "f32", "f64", "c64", "c128"}) {
     std::vector<std::string_view> unary = {

@@ -28,6 +28,27 @@ TEST_P(OperationTest, FloatCorners) {
          "[nan,inf,-300,2,0]", "[nan,1,0,0.92414182,0.5]", "[1,1,0,1,0]"});
 }
 
+TEST_P(OperationTest, PackedIntegersWrapRound) {
+  Check(Hlo(R"(a = s4[5] parameter(0) b = s4[5] parameter(1) x = f32[5] parameter(2) one = s4[] constant(1)
+      m = s4[5] multiply(a, b) q = s4[5] divide(a, b) l = s4[5] shift-right-logical(a, b) h = s4[5] mulhi(a, b)
+      z = s4[5] count-leading-zeros(a) c = u2[5] convert(x) bits = u2[5,2] bitcast-convert(a)
+      sum = s4[] reduce(a, one), dimensions={0}, to_apply=plus
+      t = (s4[5], s4[5], s4[5], s4[5], s4[5], u2[5], u2[5,2], s4[]) tuple(m, q, l, h, z, c, bits, sum))",
+            "plus { a = s4[] parameter(0) b = s4[] parameter(1) c = s4[] add(a, b) }"),
+        {"[7,-8,-3,1,-8]", "[3,-1,1,0,2]", "[nan,-1,2.9,9,1]"},
+        {"[5,-8,-3,0,0]", "[2,-8,-3,-1,-4]", "[0,0,6,1,2]", "[1,0,-1,0,-1]", "[1,0,0,3,0]", "[0,0,2,3,1]",
+         "[[3,1],[0,2],[1,3],[1,0],[0,2]]", "6"});
+}
+
+TEST_P(OperationTest, AScanOfSeveralArraysTakesASliceAtATime) {
+  Check(Hlo(R"(x = s32[2,3] parameter(0) y = s32[3,3] parameter(1) c = s32[2] constant({0, 100})
+      s = (s32[2,3], s32[2]) scan(x, y, c), dimensions={1}, num_carries=1, is_reverse=true, to_apply=step)",
+            R"(step { x = s32[2] parameter(0) y = s32[3] parameter(1) c = s32[2] parameter(2)
+      z = s32[2] slice(y), slice={[1:3]} p = s32[2] multiply(x, z) n = s32[2] subtract(p, c)
+      t = (s32[2], s32[2]) tuple(c, n) })"),
+        {"[[1,2,3],[4,5,6]]", "[[0,0,0],[1,2,3],[1,1,1]]"}, {"[[-5,9,0],[99,-94,100]]", "[6,-95]"});
+}
+
 TEST_P(OperationTest, RepeatedSigns) {
   Check(Hlo(R"(s = s8[2] parameter(0) u = u8[2] parameter(1) x = f32[2] parameter(2) z = c64[2] complex(x, x)
       ns = s8[2] negate(s) a = s8[2] abs(ns) b = s8[2] negate(ns) nu = u8[2] negate(u) c = u8[2] abs(nu)

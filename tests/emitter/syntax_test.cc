@@ -1,5 +1,6 @@
 // What the emitter reads, and what it says about text that it does not.
 #include "absl/strings/str_replace.h"
+#include "absl/strings/substitute.h"
 #include "tests/emitter/large_module.h"
 
 namespace thunkrt::testing {
@@ -56,8 +57,9 @@ TEST(SyntaxTest, RefusesAnFmaOfUnlikeOperandsOrIntegers) {
 
 TEST(SyntaxTest, RefusesAnInstructionByLineAndName) {
   const std::pair<std::string_view, std::string_view> kCases[] = {
-      {"f32[2,3] all-reduce(x)", "(all-reduce): this operation is not supported"},
-      {"f8e8m0fnu[2,3] convert(x)", "f8e8m0fnu"},
+      {"f32[2,3] batch-norm-inference(x)", "(batch-norm-inference): this operation is not supported"},
+      {"f32[2,3] all-reduce(x), replica_groups={{0,1}}", "has several devices"},
+      {"f6e2m3fn[2,3] convert(x)", "f6e2m3fn"},
       {"f32[<=2,3] negate(x)", "dynamic dimensions"},
       {"f32[2,3] negate(z)", "uses z, which is not defined"},
       {"f32[3,2] negate(x)", "stated to be f32[3,2] but gives f32[2,3]"},
@@ -83,6 +85,31 @@ TEST(SyntaxTest, RefusesAnInstructionByLineAndName) {
     EXPECT_TRUE(
         Fails(Emit(Hlo(absl::StrCat("x = f32[2,3] parameter(0)\ny = ", instruction))), {"m.hlo:3: y", message}));
   }
+}
+
+TEST(SyntaxTest, CitesTheInnermostFrameOfTheUsersCode) {
+  const auto module = [](std::string_view instruction, int first_parent) {
+    return absl::Substitute(R"(HloModule m
+FileNames 1 "/home/me/model.py" 2 "/env/site-packages/layers.py"
+FileLocations 1 {file_name_id=1 line=5 end_line=6} 2 {file_name_id=1 line=34 end_line=35} 3 {file_name_id=2 line=9}
+StackFrames 1 {file_location_id=1 parent_frame_id=$0} 2 {file_location_id=2 parent_frame_id=$1}
+  3 {file_location_id=3 parent_frame_id=$2}
+inner { x = f32[2] parameter(0)
+  y = $3 }
+ENTRY main { x = f32[2] parameter(0)
+  z = f32[2] call(x), to_apply=inner, metadata={stack_frame_id=1} })",
+                            first_parent, first_parent + 1, first_parent + 2, instruction);
+  };
+  for (const int first_parent : {0, 1}) {
+    EXPECT_TRUE(Fails(Emit(module("f32[2] mystery(x), metadata={op_name=\"f\" stack_frame_id=3}", first_parent)),
+                      {"m.hlo:7: y (mystery) from /home/me/model.py:34: this operation is not supported"}));
+  }
+  EXPECT_TRUE(Fails(Emit(module("f32[2] mystery(x)", 1)), {"from /home/me/model.py:5"}));
+  EXPECT_TRUE(Fails(Emit(module("f6e2m3fn[2] convert(x), metadata={stack_frame_id=2}", 1)), {"model.py:34"}));
+  EXPECT_TRUE(
+      Fails(Emit(module(R"(f32[2] mystery(x), metadata={source_file="old.py" source_line=8})", 1)), {"from old.py:8"}));
+  EXPECT_NE(EmitText(module("f32[2] sine(x), metadata={stack_frame_id=3}", 1)).find("\"model.py:34\""),
+            std::string::npos);
 }
 
 TEST(SyntaxTest, RefusesAModuleThatInliningWouldBlowUp) {

@@ -26,8 +26,8 @@ Node* IdentityOf(GraphBuilder& graph, std::string_view function, ElementType typ
   if (function == "Maximum" || function == "Minimum") {
     const bool is_lowest = function == "Maximum";
     if (!IsFloat(type)) return graph.Integer(type, is_lowest ? Lowest(type) : Highest(type));
-    const double highest = HasInfinity(type) ? HUGE_VAL : MaxFinite(type);
-    return graph.Number(type, is_lowest ? -highest : highest);
+    if (HasInfinity(type)) return graph.Number(type, is_lowest ? -HUGE_VAL : HUGE_VAL);
+    return graph.Number(type, is_lowest ? LowestFinite(type) : MaxFinite(type));
   }
   return graph.Number(type, function == "Multiply" ? 1 : 0);
 }

@@ -28,7 +28,9 @@ std::string Text(const Strided& x) {
 }
 std::string Text(const Padding& x) { return absl::StrCat(" low=", List(x.low), " interior=", List(x.interior)); }
 std::string Text(const Rotation& x) { return absl::StrCat(Text(x.dimension), " shift=", x.shift); }
-std::string Text(const Dot& x) { return x.is_default_precision ? "" : " highest"; }
+std::string Text(const Dot& x) {
+  return x.precision == Precision::kHighest ? " highest" : x.precision == Precision::kTf32 ? " tf32" : "";
+}
 std::string Text(const Window& window) {
   std::string text;
   for (const WindowDimension& w : window) {
@@ -38,8 +40,7 @@ std::string Text(const Window& window) {
   return text;
 }
 std::string Text(const Convolution& x) {
-  return absl::StrCat(Text(x.window), " groups=", x.feature_groups, "_", x.batch_groups,
-                      Text(Dot{x.is_default_precision}));
+  return absl::StrCat(Text(x.window), " groups=", x.feature_groups, "_", x.batch_groups, Text(Dot{x.precision}));
 }
 std::string Text(const Fft& x) {
   constexpr std::string_view kKinds[] = {"forward", "inverse", "real", "inverse_real"};

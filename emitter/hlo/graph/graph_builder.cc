@@ -21,6 +21,11 @@ ElementType ProductType(ElementType operands, ElementType result) {
   return IsMinifloat(operands) ? ElementType::kF32 : operands;
 }
 
+bool HasOrderedBits(ElementType float_type) {
+  return HasInfinity(float_type) ||
+         (InfoOf(float_type).non_finite == NonFinite::kNanOnly && !IsExponentOnly(float_type));
+}
+
 Node* MarkVirtual(Node* node) {
   const auto repeats = [](const Node* x) {
     return x->is_virtual || (x->op == Op::kView && x->elements() > x->operands[0]->elements());
@@ -31,7 +36,7 @@ Node* MarkVirtual(Node* node) {
 
 absl::int128 Highest(ElementType integer_type) {
   if (integer_type == ElementType::kPred) return 1;
-  return (absl::int128(1) << static_cast<int>(8 * ByteSize(integer_type) - IsSigned(integer_type))) - 1;
+  return (absl::int128(1) << (BitWidth(integer_type) - IsSigned(integer_type))) - 1;
 }
 
 absl::int128 Lowest(ElementType integer_type) { return IsSigned(integer_type) ? -Highest(integer_type) - 1 : 0; }
@@ -73,9 +78,11 @@ Node* GraphBuilder::Parameter(const Shape& shape) {
 Node* GraphBuilder::Constant(Literal value) {
   const Shape shape = value->shape();
   if (shape.elements() == 0) return Zeros(shape);
+  if (IsPacked(shape.type) && shape.rank() > 0 && shape.elements() == 1)
+    return Broadcast(Number(shape.type, value->Get(0).real()), shape.dims);
   const std::string_view bytes = value->bytes();
   const std::string_view rest = bytes.substr(ByteSize(shape.type));
-  if (shape.rank() > 0 && bytes.starts_with(rest)) {
+  if (shape.rank() > 0 && !IsPacked(shape.type) && bytes.starts_with(rest)) {
     auto element = std::make_shared<HostArray>(Shape{shape.type});
     bytes.copy(element->as<char>().data(), ByteSize(shape.type));
     return Broadcast(Constant(std::move(element)), shape.dims);
@@ -94,6 +101,7 @@ Node* GraphBuilder::Integer(ElementType type, absl::int128 value) {
   auto array = std::make_shared<HostArray>(Shape{type});
   const uint64_t bits = type == ElementType::kPred ? value != 0 : absl::Int128Low64(value);
   std::memcpy(array->data(), &bits, ByteSize(type));
+  if (IsPacked(type)) array->as<uint8_t>()[0] &= (1 << BitWidth(type)) - 1;
   return Constant(std::move(array));
 }
 
@@ -170,6 +178,7 @@ Node* GraphBuilder::Bitcast(Node* x, ElementType type) {
 }
 
 Node* GraphBuilder::TotalOrder(Node* x) {
+  if (!HasOrderedBits(x->shape.type)) x = Convert(x, ElementType::kF32);
   return Elementwise({"TotalOrder"}, ByteSize(x->shape.type) == 8 ? ElementType::kS64 : ElementType::kS32, {x});
 }
 

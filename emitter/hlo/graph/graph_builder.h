@@ -94,6 +94,8 @@ bool IsScalarFunction(const Graph& graph);
 std::optional<absl::int128> IntegerOf(const Node* node);
 absl::int128 Lowest(ElementType integer_type);
 absl::int128 Highest(ElementType integer_type);
+// Whether it is a sign and a magnitude, of which the largest is a NaN.
+bool HasOrderedBits(ElementType float_type);
 // s32 if that can number `elements`.
 ElementType IndexType(int64_t elements);
 // The type to multiply in, given that of the operands and that of the result.

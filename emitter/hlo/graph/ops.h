@@ -131,9 +131,16 @@ struct Rotation {
   int64_t shift = 0;
 };
 
+// Whether a product may round f32 operands to TF32.
+enum class Precision : uint8_t {
+  kHighest,
+  // If the options allow it.
+  kDefault,
+  kTf32,
+};
+
 struct Dot {
-  // The instruction asks for no more precision than TF32 has.
-  bool is_default_precision = false;
+  Precision precision = Precision::kHighest;
 };
 
 // Its arrays are lhs[batch, feature, spatial...], rhs[output, input, spatial...] and [batch, feature, spatial...].
@@ -144,7 +151,7 @@ struct Convolution {
   // Of lhs as the instruction has it, which tells a gradient from a forward convolution.
   bool batch_is_last = false;
   bool feature_is_last = false;
-  bool is_default_precision = false;
+  Precision precision = Precision::kHighest;
 };
 
 struct Fft {

@@ -24,6 +24,7 @@ std::optional<Dims> Positions(std::string_view labels, char first, char second, 
 
 Imported ImportConvolution(Site& site) {
   GraphBuilder& graph = site.graph;
+  const Precision precision = ApplyPrecision(site);
   const int rank = site.shape().rank();
   const std::vector<std::string_view> labels =
       absl::StrSplit(site.attributes.Text("dim_labels"), absl::ByAnyChar("_->"), absl::SkipEmpty());
@@ -44,7 +45,7 @@ Imported ImportConvolution(Site& site) {
                       .batch_groups = site.attributes.Integer("batch_group_count", 1),
                       .batch_is_last = (*lhs)[0] == rank - 1,
                       .feature_is_last = (*lhs)[1] == rank - 1,
-                      .is_default_precision = IsDefaultPrecision(site)};
+                      .precision = precision};
   const Dims input = image->shape.dims;
   const Dims filter = weights->shape.dims;
   REQUIRE(std::min(p.feature_groups, p.batch_groups) == 1 && input[1] == SaturatingMul(filter[1], p.feature_groups) &&

@@ -4,15 +4,33 @@
 #include "emitter/hlo/import/site.h"
 
 namespace thunkrt::hlo {
+namespace {
 
-bool IsDefaultPrecision(Site& site) {
+// The algorithms that round their operands to a type. The others ask for what the operands have already, or for several
+// narrow products that together stand in for an f32 one. Sums are never narrower than f32.
+constexpr std::pair<std::string_view, ElementType> kRoundingAlgorithms[] = {
+    {"dot_bf16_bf16_bf16", ElementType::kBF16}, {"dot_bf16_bf16_f32", ElementType::kBF16},
+    {"dot_f16_f16_f16", ElementType::kF16},     {"dot_f16_f16_f32", ElementType::kF16},
+    {"dot_f32_f32_f32", ElementType::kF32},     {"dot_f64_f64_f64", ElementType::kF64},
+};
+
+}  // namespace
+
+Precision ApplyPrecision(Site& site) {
   const std::string_view algorithm = site.attributes.Text("algorithm");
-  return !absl::StrContainsIgnoreCase(site.attributes.Text("operand_precision"), "highest") &&
-         (algorithm.empty() || algorithm == "unset" || algorithm == "dot_tf32_tf32_f32");
+  for (const auto& [name, type] : kRoundingAlgorithms) {
+    for (Node*& operand : site.operands) {
+      if (name == algorithm && IsFloat(operand->shape.type)) operand = site.graph.Convert(operand, type);
+    }
+  }
+  if (algorithm == "dot_tf32_tf32_f32") return Precision::kTf32;
+  const bool is_highest = absl::StrContainsIgnoreCase(site.attributes.Text("operand_precision"), "highest");
+  return is_highest || !(algorithm.empty() || algorithm == "unset") ? Precision::kHighest : Precision::kDefault;
 }
 
 Imported ImportDot(Site& site) {
   GraphBuilder& graph = site.graph;
+  const Precision precision = ApplyPrecision(site);
   Node* lhs = site.operands[0];
   Node* rhs = site.operands[1];
   const Dims& left = lhs->shape.dims;
@@ -45,7 +63,7 @@ Imported ImportDot(Site& site) {
   const Node step{.op = Op::kDot,
                   .operands = {graph.Reshape(graph.Transpose(lhs, lhs_order), {batch, dims[1], k}),
                                graph.Reshape(graph.Transpose(rhs, rhs_order), {batch, k, dims[2]})},
-                  .attributes = Dot{IsDefaultPrecision(site)}};
+                  .attributes = Dot{precision}};
   return Nodes{graph.Reshape(graph.Step(step, {{type, dims}})[0], site.shape().dims)};
 }
 

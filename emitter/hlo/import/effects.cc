@@ -11,8 +11,19 @@ namespace thunkrt::hlo {
 namespace {
 
 // Calls that only tell XLA where or how to keep an array.
-constexpr std::string_view kAnnotations[] = {"Sharding", "xla.sdy.FuncResultSharding", "LayoutConstraint",
-                                             "annotate_device_placement"};
+constexpr std::string_view kAnnotations[] = {"Sharding",
+                                             "xla.sdy.FuncResultSharding",
+                                             "LayoutConstraint",
+                                             "annotate_device_placement",
+                                             "MoveToDevice",
+                                             "MoveToHost",
+                                             "SPMDFullToShardShape",
+                                             "SPMDShardToFullShape",
+                                             "xla.sdy.GlobalToLocalShape",
+                                             "xla.sdy.LocalToGlobalShape",
+                                             "xla.sdy.PropagationBarrier"};
+// Those that give nothing: one ties shardings together, and the other keeps dead code for benchmarks.
+constexpr std::string_view kSinks[] = {"xla.sdy.ShardingGroup", "dce_sink"};
 
 // Beginnings of the names of XLA's and JAX's own functions, which nobody registers here, and what each is for.
 constexpr std::pair<std::string_view, std::string_view> kForeign[] = {
@@ -88,6 +99,8 @@ Imported ImportCustomCall(Site& site) {
   const std::vector<Shape> results = site.instruction.type.Flatten();
   THUNKRT_RETURN_IF_ERROR(site.attributes.status());
   if (std::ranges::count(kAnnotations, target) > 0) return site.operands;
+  if (std::ranges::count(kSinks, target) > 0 && results.empty())
+    return site.graph.Step({.op = Op::kBarrier, .operands = site.operands, .has_effects = true}, {});
   if (target == "AllocateBuffer" && results.size() == 1) return Nodes{site.graph.Zeros(results[0])};
   if (target.starts_with("__cublas") || target.starts_with("__cudnn"))
     return AlreadyOptimised(absl::StrCat("it calls ", target));

@@ -52,6 +52,7 @@ constexpr Row kRows[] = {
     {"count-leading-zeros", "CountLeadingZeros", 1, kIntegers},
     {"divide", "Divide", 2, kNumbers, 6},
     {"erf", "Erf", 1, kFloats, 12},
+    {"exp2", "Exp2", 1, kInexact, 6},
     {"exponential", "Exp", 1, kInexact, 8},
     {"exponential-minus-one", "Expm1", 1, kInexact, 12},
     {"floor", "Floor", 1, kFloats},
@@ -60,6 +61,7 @@ constexpr Row kRows[] = {
     {"is-finite", "IsFinite", 1, kFloats, 1, Pred},
     {"log", "Log", 1, kInexact, 12},
     {"log-plus-one", "Log1p", 1, kInexact, 12},
+    {"log2", "Log2", 1, kInexact, 12},
     {"logistic", "Logistic", 1, kInexact, 12},
     {"maximum", "Maximum", 2, kAll},
     {"minimum", "Minimum", 2, kAll},
@@ -92,32 +94,33 @@ absl::Status CheckAlike(const Node* a, const Node* b) {
   return a->shape == b->shape ? absl::OkStatus() : Invalid("its operands differ: ", a->shape, " and ", b->shape);
 }
 
-ElementType UnsignedOfSize(int64_t bytes) {
-  return bytes == 1   ? ElementType::kU8
-         : bytes == 2 ? ElementType::kU16
-         : bytes == 4 ? ElementType::kU32
-                      : ElementType::kU64;
+// Of as many bits as `type`, which is not complex.
+ElementType UnsignedLike(ElementType type) {
+  return std::ranges::find_if(kElementTypes,
+                              [&](const ElementTypeInfo& row) {
+                                return row.kind == ElementKind::kUnsigned && row.bits == BitWidth(type);
+                              })
+      ->type;
 }
 
 // Each element becomes `parts` along a new last dimension, the least significant first.
 Node* SplitBits(GraphBuilder& graph, Node* x, ElementType type, int64_t parts) {
   const Dims dims = Join({x->shape.dims, {parts}});
-  const ElementType wide = UnsignedOfSize(ByteSize(x->shape.type));
+  const ElementType wide = UnsignedLike(x->shape.type);
   Node* whole = graph.Broadcast(graph.Bitcast(x, wide), dims, Others(x->shape.rank(), {}));
   Node* shift =
-      graph.Call("Multiply", {graph.Iota({wide, dims}, x->shape.rank()), graph.Integer(wide, 8 * ByteSize(type))});
-  return graph.Bitcast(graph.Convert(graph.Call("ShiftRightLogical", {whole, shift}), UnsignedOfSize(ByteSize(type))),
-                       type);
+      graph.Call("Multiply", {graph.Iota({wide, dims}, x->shape.rank()), graph.Integer(wide, BitWidth(type))});
+  return graph.Bitcast(graph.Convert(graph.Call("ShiftRightLogical", {whole, shift}), UnsignedLike(type)), type);
 }
 
 Node* JoinBits(GraphBuilder& graph, Node* x, const Shape& shape) {
-  const int64_t bytes = ByteSize(x->shape.type);
-  const ElementType wide = UnsignedOfSize(ByteSize(shape.type));
+  const ElementType type = x->shape.type;
+  const ElementType wide = UnsignedLike(shape.type);
   Node* sum = graph.Integer(wide, 0);
   for (int64_t i = 0; i < x->shape.dims.back(); ++i) {
-    Node* part = graph.Bitcast(graph.Reshape(graph.Slice(x, shape.rank(), i, 1), shape.dims), UnsignedOfSize(bytes));
-    sum = graph.Call("Add",
-                     {sum, graph.Call("ShiftLeft", {graph.Convert(part, wide), graph.Integer(wide, 8 * bytes * i)})});
+    Node* part = graph.Bitcast(graph.Reshape(graph.Slice(x, shape.rank(), i, 1), shape.dims), UnsignedLike(type));
+    sum = graph.Call(
+        "Add", {sum, graph.Call("ShiftLeft", {graph.Convert(part, wide), graph.Integer(wide, BitWidth(type) * i)})});
   }
   return graph.Bitcast(sum, shape.type);
 }
@@ -176,8 +179,8 @@ Imported ImportConvert(Site& site) { return Nodes{site.graph.Convert(site.operan
 Imported ImportBitcastConvert(Site& site) {
   Node* x = site.operands[0];
   const Shape& shape = site.shape();
-  const int64_t from = ByteSize(x->shape.type);
-  const int64_t to = ByteSize(shape.type);
+  const int64_t from = BitWidth(x->shape.type);
+  const int64_t to = BitWidth(shape.type);
   const int kinds = KindOf(shape.type) | KindOf(x->shape.type);
   REQUIRE(shape.type == x->shape.type || (kinds & (kComplexes | kPreds)) == 0, "it takes integers and floats");
   if (from == to) return Nodes{site.graph.Bitcast(x, shape.type)};

@@ -4,14 +4,11 @@
 
 #include "absl/strings/str_join.h"
 #include "base/math.h"
+#include "emitter/hlo/import/scalarize.h"
 #include "emitter/hlo/import/site.h"
 
 namespace thunkrt::hlo {
 namespace {
-
-constexpr std::string_view kCalleeAttributes[] = {
-    "to_apply",          "body",   "condition", "branch_computations", "true_computation",
-    "false_computation", "select", "scatter"};
 
 std::string Describe(const std::vector<Shape>& shapes) {
   return shapes.size() == 1 ? shapes[0].ToString() : absl::StrCat("(", absl::StrJoin(shapes, ", "), ")");
@@ -26,7 +23,8 @@ std::vector<Shape> ParametersOf(const Computation& computation) {
 }
 
 std::string Where(const Module& module, const Instruction& instruction) {
-  return absl::StrCat(module.Where(instruction.line), ": ", instruction.name, " (", instruction.opcode, ")");
+  return absl::StrCat(module.Where(instruction.line), ": ", instruction.name, " (", instruction.opcode, ")",
+                      module.From(instruction.line));
 }
 
 // Refuses recursion, and a module that inlining would make too large, before any work is spent on it.
@@ -159,9 +157,11 @@ absl::StatusOr<GraphPtr> Site::ScalarFunction(std::string_view attribute, const 
   if (names.size() != 1) return Invalid("it needs one computation as ", attribute);
   THUNKRT_ASSIGN_OR_RETURN(GraphPtr function, importer.Separate(names[0], scalars(parameters), scalars(results)));
   if (IsScalarFunction(*function)) return function;
+  if (GraphPtr scalars_only = Scalarize(*function)) return scalars_only;
   THUNKRT_RETURN_IF_ERROR(CheckSupported(*function));
   return absl::UnimplementedError(absl::StrCat(
-      attribute, "=", names[0], " holds arrays or control flow; only arithmetic on scalars is supported there"));
+      attribute, "=", names[0], " has an effect, a loop of unknown length, or more than a little arithmetic on small ",
+      "arrays; move that out of it, or write the operation as a lax.scan"));
 }
 
 absl::StatusOr<GraphPtr> Site::Combiner(std::string_view attribute, absl::Span<Node* const> arrays) {

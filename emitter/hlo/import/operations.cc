@@ -64,15 +64,23 @@ struct Operation {
 };
 constexpr int kAny = INT32_MIN;
 
+constexpr std::string_view kCollectiveAttributes =
+    "channel_id replica_groups use_global_device_ids constrain_layout dimensions to_apply";
+
 constexpr Operation kOperations[] = {
     {"add-dependency", FirstOperand, 2, "", Form::kTuples},
     {"after-all", Token, kAny},
+    {"all-gather", ImportCollective, -1, kCollectiveAttributes, Form::kArrays},
+    {"all-reduce", ImportCollective, -1, kCollectiveAttributes, Form::kArrays},
+    {"all-to-all", ImportCollective, -1, kCollectiveAttributes, Form::kArrays},
     {"bitcast", Optimised, kAny, "", Form::kTuples},
     {"bitcast-convert", ImportBitcastConvert, 1},
     {"broadcast", ImportBroadcast, 1, "dimensions"},
     {"call", ImportCall, kAny, "to_apply is_composite", Form::kTuples},
     {"cholesky", ImportCholesky, 1, "lower"},
     {"clamp", ImportClamp, 3},
+    {"collective-broadcast", ImportCollective, -1, kCollectiveAttributes, Form::kArrays},
+    {"collective-permute", ImportCollectivePermute, -1, "channel_id source_target_pairs", Form::kArrays},
     {"compare", ImportCompare, 2, "direction type order"},
     {"concatenate", ImportConcatenate, -1, "dimensions"},
     {"conditional", ImportConditional, -2, "branch_computations true_computation false_computation", Form::kTuples},
@@ -106,12 +114,14 @@ constexpr Operation kOperations[] = {
     {"partition-id", OnlyDevice, 0},
     {"reduce", ImportReduce, -2, "dimensions to_apply", Form::kArrays},
     {"reduce-precision", ImportReducePrecision, 1, "exponent_bits mantissa_bits"},
+    {"reduce-scatter", ImportCollective, -1, kCollectiveAttributes, Form::kArrays},
     {"reduce-window", ImportReduceWindow, -2, "window to_apply", Form::kArrays},
     {"replica-id", OnlyDevice, 0},
     {"reshape", ImportReshape, 1, "inferred_dimension"},
     {"reverse", ImportReverse, 1, "dimensions"},
+    {"rng", ImportRng, 2, "distribution"},
     {"rng-bit-generator", ImportRngBitGenerator, 1, "algorithm", Form::kArrays},
-    {"scan", ImportScan, -2, "dimensions num_carries is_reverse is_associative to_apply", Form::kArrays},
+    {"scan", ImportScan, -1, "dimensions num_carries is_reverse is_associative to_apply", Form::kArrays},
     {"scatter", ImportScatter, -3,
      "update_window_dims inserted_window_dims scatter_dims_to_operand_dims input_batching_dims "
      "scatter_indices_batching_dims index_vector_dim indices_are_sorted unique_indices to_apply",
@@ -158,7 +168,9 @@ Imported ImportOperation(Site& site) {
   const Operation* operation = std::ranges::find(kOperations, instruction.opcode, &Operation::opcode);
   if (operation == std::end(kOperations)) {
     if (!IsElementwise(instruction.opcode))
-      return absl::UnimplementedError("this operation is not supported; docs/hlo.md lists those that are");
+      return absl::UnimplementedError(
+          "this operation is not supported; spell it with those that docs/hlo.md lists, or run it in a "
+          "jax.pure_callback");
     operation = &kElementwise;
   }
   THUNKRT_RETURN_IF_ERROR(CheckAttributes(instruction, *operation));

@@ -84,12 +84,14 @@ ImportFunction ImportBroadcast, ImportConcatenate, ImportIota, ImportPad, Import
     ImportTranspose;
 // indexing.cc
 ImportFunction ImportDynamicSlice, ImportDynamicUpdateSlice, ImportGather, ImportScatter;
-// reductions.cc, windows.cc, sort.cc
+// reductions.cc, windows.cc, scan.cc, sort.cc
 ImportFunction ImportReduce, ImportReduceWindow, ImportScan, ImportSelectAndScatter, ImportSort, ImportTopK;
 // dot.cc, convolution.cc, fft.cc, linear_algebra.cc, random.cc
 ImportFunction ImportDot, ImportConvolution, ImportFft, ImportCholesky, ImportTriangularSolve, ImportRngBitGenerator;
 // control.cc, effects.cc
 ImportFunction ImportCall, ImportConditional, ImportWhile, ImportCustomCall, ImportInfeed, ImportOutfeed;
+// collectives.cc, stateful_random.cc
+ImportFunction ImportCollective, ImportCollectivePermute, ImportRng;
 
 // Checks that several operations share.
 
@@ -97,7 +99,7 @@ ImportFunction ImportCall, ImportConditional, ImportWhile, ImportCustomCall, Imp
 absl::Status CheckReduced(const Nodes& arrays, const Nodes& initial);
 // Refuses a window that would make `x` too large to address.
 absl::Status CheckWindow(const Shape& x, const Window& window);
-// Whether the instruction asks for no more precision than TF32 has.
-bool IsDefaultPrecision(Site& site);
+// Of a product or convolution. Rounds its operands if its algorithm names a type for them.
+Precision ApplyPrecision(Site& site);
 
 }  // namespace thunkrt::hlo

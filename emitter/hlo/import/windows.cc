@@ -1,8 +1,7 @@
-// Operations over sliding windows, and running totals.
+// Operations over sliding windows.
 #include <algorithm>
 
 #include "base/math.h"
-#include "emitter/hlo/graph/combiners.h"
 #include "emitter/hlo/import/site.h"
 
 namespace thunkrt::hlo {
@@ -48,38 +47,6 @@ Imported ImportReduceWindow(Site& site) {
   for (Shape& result : shapes) result.dims = PlacesOf(shape, window);
   return site.graph.Step(
       {.op = Op::kReduceWindow, .operands = site.operands, .attributes = window, .graphs = {combiner}}, shapes);
-}
-
-// Newer versions of JAX spell a cumulative sum or product this way for a GPU.
-Imported ImportScan(Site& site) {
-  GraphBuilder& graph = site.graph;
-  const Shape& shape = site.operands[0]->shape;
-  const Dims along = site.attributes.Dimensions("dimensions", shape.rank());
-  const std::vector<std::string_view> names = site.attributes.Names("to_apply");
-  REQUIRE(along.size() == 1 && names.size() == 1, "it needs one dimension and one computation");
-  absl::Status unsupported =
-      absl::UnimplementedError("only a running sum, product, maximum or minimum of one array is supported");
-  const Dims kept = Others(shape.rank(), along);
-  const Shape slice{shape.type, Pick(shape.dims, kept)};
-  if (site.operands.size() != 2 || site.operands[1]->shape != slice || site.attributes.Integer("num_carries") != 1 ||
-      site.instruction.type.Flatten() != std::vector{shape, slice}) {
-    return unsupported;
-  }
-  THUNKRT_ASSIGN_OR_RETURN(const GraphPtr body, site.importer.Separate(names[0], {slice, slice}, {slice, slice}));
-  if (shape.elements() == 0) return site.operands;
-  const std::string_view monoid = MonoidOf(*body);
-  if (monoid.empty()) return unsupported;
-
-  const bool backwards = site.attributes.Flag("is_reverse");
-  Node* identity = IdentityOf(graph, monoid, shape.type);
-  const Node step{.op = Op::kPrefixScan,
-                  .operands = {site.operands[0], identity},
-                  .attributes = PrefixScan{along[0], backwards},
-                  .graphs = {MakeMonoid(monoid, shape.type)}};
-  Node* all = graph.Step(step, {shape})[0];
-  Node* initial = graph.Broadcast(site.operands[1], shape.dims, kept);
-  if (initial != graph.Broadcast(identity, shape.dims)) all = graph.Call(monoid, {initial, all});
-  return Nodes{all, graph.Reshape(graph.Slice(all, along[0], backwards ? 0 : shape.dims[along[0]] - 1, 1), slice.dims)};
 }
 
 Imported ImportSelectAndScatter(Site& site) {

@@ -9,6 +9,7 @@ cc_embed(
         "kFourier": "fourier.cuh",
         "kLinearAlgebra": "linear_algebra.cuh",
         "kMath": "math.cuh",
+        "kPacked": "packed.cuh",
         "kProduct": "product.cuh",
         "kRandom": "random.cuh",
         "kReduce": "reduce.cuh",

@@ -60,6 +60,14 @@ HLO_COMPLEX C Exp(C a) {
   return {root * cos(a.im) * root, root * sin(a.im) * root};
 }
 
+HLO_COMPLEX C Exp2(C a) {
+  const T size = exp2(a.re), angle = a.im * T(0.69314718055994530942);
+  if (a.im == 0) return {size, a.im};
+  if (IsFinite(size)) return {size * cos(angle), size * sin(angle)};
+  const T root = exp2(a.re / 2);
+  return {root * cos(angle) * root, root * sin(angle) * root};
+}
+
 HLO_COMPLEX C Expm1(C a) {
   const T half = sin(a.im / 2);
   return a.re > 1 ? Exp(a) - C{1, 0} : C{expm1(a.re) * cos(a.im) - 2 * half * half, Exp(a).im};
@@ -71,6 +79,8 @@ HLO_COMPLEX C Log(C a) {
   const T ratio = large == small ? 1 : small / large;
   return {log(large) + log1p(ratio * ratio) / 2, atan2(a.im, a.re)};
 }
+
+HLO_COMPLEX C Log2(C a) { return Log(a) * T(1.44269504088896340736); }
 
 HLO_COMPLEX C Log1p(C a) {
   const C plain = Log(C{1 + a.re, a.im});

@@ -20,6 +20,6 @@ struct Pass {
 absl::Span<const Pass> Passes();
 
 PassFunction FoldBranches, SimplifySigns, DropDeadState, SimplifyLoops, CountInitialOnce, FindPrefixScans,
-    WidenAccumulators, TakeMasksFromResults;
+    WidenAccumulators, TakeMasksFromResults, UnpackSmallTypes;
 
 }  // namespace thunkrt::hlo

@@ -20,6 +20,7 @@ constexpr Header kHeaders[] = {
     {"basics.cuh", embedded::kBasics},
     {"math.cuh", embedded::kMath},
     {"complex.cuh", embedded::kComplex, "c64 c128"},
+    {"packed.cuh", embedded::kPacked, "CodeAt DecodeSmallFloat EncodeSmallFloat SignExtend ZeroExtend"},
     {"atomics.cuh", embedded::kAtomics, "AtomicAdd AtomicChange"},
     {"reduce.cuh", embedded::kReduce, "ReduceAcross ReduceAlong ScanByThread ScanByWarp"},
     {"sort.cuh", embedded::kSort, "MergeRuns SortPieces"},

@@ -1,6 +1,5 @@
 #include "emitter/hlo/printing/thunks.h"
 
-#include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "emitter/hlo/printing/modules.h"
 #include "format/element.h"
@@ -11,13 +10,13 @@ namespace {
 
 class ThunkWriter {
  public:
-  ThunkWriter(ProgramBuilder& builder, const Target& target, std::string_view file_name)
-      : builder_(builder), file_name_(file_name), modules_(builder, target) {}
+  ThunkWriter(ProgramBuilder& builder, const Target& target, const Module& module)
+      : builder_(builder), module_(module), modules_(builder, target) {}
 
   absl::Status Add(const form::Launches& launches) {
     for (const form::Launch& launch : launches) {
       const Node* origin = launch.task->origin;
-      builder_.Label(origin ? origin->name : "", origin ? absl::StrCat(file_name_, ":", origin->line) : "");
+      builder_.Label(origin ? origin->name : "", origin ? module_.Origin(origin->line) : "");
       THUNKRT_RETURN_IF_ERROR(
           launch.kernel ? modules_.Launch(*launch.kernel)
                         : std::visit([&](const auto& action) { return Add(action, launch); }, launch.task->action));
@@ -61,15 +60,15 @@ class ThunkWriter {
   }
 
   ProgramBuilder& builder_;
-  std::string_view file_name_;
+  const Module& module_;
   KernelModules modules_;
 };
 
 }  // namespace
 
-absl::Status AddThunks(const form::Launches& launches, const Target& target, std::string_view file_name,
+absl::Status AddThunks(const form::Launches& launches, const Target& target, const Module& module,
                        ProgramBuilder& builder) {
-  return ThunkWriter(builder, target, file_name).Add(launches);
+  return ThunkWriter(builder, target, module).Add(launches);
 }
 
 }  // namespace thunkrt::hlo

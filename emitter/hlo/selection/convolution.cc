@@ -155,8 +155,9 @@ Node* Convolve(Selector& selector, Problem p) {
 Nodes SelectConvolution(Selector& selector, const Node& step) {
   const Convolution& convolution = step.get<Convolution>();
   const Shape& out = step.results[0]->shape;
+  const int64_t terms = Volume(absl::MakeSpan(step.operands[1]->shape.dims).subspan(1));
   const bool allow_tf32 =
-      out.type == ElementType::kF32 && selector.options.allow_tf32 && convolution.is_default_precision;
+      out.type == ElementType::kF32 && UsesTf32(selector, convolution.precision, out.elements() * terms);
   return {Convolve(selector, {convolution, step.operands[0], step.operands[1], out.dims, allow_tf32})};
 }
 

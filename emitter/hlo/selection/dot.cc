@@ -22,6 +22,9 @@ constexpr int64_t kReadsWorthALaunch = int64_t{1} << 14;
 // Below this many elements of the matrix, a product with a vector is a reduction, which one block can do.
 constexpr int64_t kMinSkinnyMatrix = int64_t{1} << 15;
 
+// With fewer, TF32 saves no time and only loses digits.
+constexpr int64_t kMinTf32Multiplications = int64_t{1} << 16;
+
 struct Matrix {
   Node* array;
   int64_t offset = 0;
@@ -157,8 +160,16 @@ Node* MatrixProduct(Selector& selector, Node* lhs, Node* rhs, ElementType type, 
   return graph.Convert(AddThunkCall(graph, call, {a.array, b.array}, {{result, dims}})[0], type);
 }
 
+bool UsesTf32(const Selector& selector, Precision precision, int64_t multiplications) {
+  if (precision != Precision::kDefault) return precision == Precision::kTf32;
+  return selector.options.allow_tf32 && multiplications >= kMinTf32Multiplications;
+}
+
 Nodes SelectDot(Selector& selector, const Node& step) {
-  const bool allow_tf32 = selector.options.allow_tf32 && step.get<Dot>().is_default_precision;
+  const Dims& dims = step.results[0]->shape.dims;
+  // A product with a vector waits for memory, however it multiplies.
+  const int64_t multiplications = std::min(dims[1], dims[2]) == 1 ? 0 : step.operands[0]->elements() * dims[2];
+  const bool allow_tf32 = UsesTf32(selector, step.get<Dot>().precision, multiplications);
   return {MatrixProduct(selector, step.operands[0], step.operands[1], step.results[0]->shape.type, allow_tf32)};
 }
 

@@ -29,6 +29,8 @@ Nodes ReduceDimensions(Selector& selector, Nodes arrays, Nodes initial, const Di
 // The sums over `dimensions` of the products of two views, of the same dimensions, without storing the products.
 Node* SumOfProducts(Selector& selector, Node* a, Node* b, const Dims& dimensions,
                     std::optional<bool> across_rows = std::nullopt);
+// For sums of products that take this many multiplications in all.
+bool UsesTf32(const Selector& selector, Precision precision, int64_t multiplications);
 // [batch, m, k] times [batch, k, n], of one type, giving `type`.
 Node* MatrixProduct(Selector& selector, Node* lhs, Node* rhs, ElementType type, bool allow_tf32);
 

@@ -1,6 +1,7 @@
 // Sorting, as a stable merge sort: blocks sort tiles, and each further pass merges runs in pairs.
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "base/math.h"
 #include "emitter/hlo/selection/selector.h"
@@ -48,6 +49,7 @@ GraphPtr MakeRanking(ElementType type, bool largest) {
 // A value that ranks no higher than any other.
 Node* LastInRanking(GraphBuilder& graph, ElementType type, bool largest) {
   if (!IsFloat(type)) return graph.Integer(type, largest ? Lowest(type) : Highest(type));
+  if (!HasOrderedBits(type)) return graph.Number(type, largest ? LowestFinite(type) : std::nan(""));
   auto nan = std::make_shared<HostArray>(Shape{type});
   std::ranges::fill(nan->as<uint8_t>(), 0xFF);
   if (!largest) nan->as<uint8_t>().back() = 0x7F;

@@ -28,4 +28,15 @@ std::string_view Find(const AttributeList& attributes, std::string_view name) {
 
 std::string Module::Where(int line) const { return absl::StrCat(file_name, ":", line); }
 
+std::string Module::From(int line) const {
+  const auto found = sources.find(line);
+  return found == sources.end() ? "" : absl::StrCat(" from ", found->second.file, ":", found->second.line);
+}
+
+std::string Module::Origin(int line) const {
+  const auto found = sources.find(line);
+  const Source source = found == sources.end() ? Source{file_name, line} : found->second;
+  return absl::StrCat(source.file.substr(source.file.rfind('/') + 1), ":", source.line);
+}
+
 }  // namespace thunkrt::hlo

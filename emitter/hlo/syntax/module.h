@@ -10,6 +10,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
+#include "emitter/hlo/syntax/sources.h"
 #include "format/shape.h"
 
 namespace thunkrt::hlo {
@@ -41,6 +42,11 @@ using AttributeList = std::vector<Attribute>;
 // Empty if there is none of that name.
 std::string_view Find(const AttributeList& attributes, std::string_view name);
 
+// Those that name computations.
+inline constexpr std::string_view kCalleeAttributes[] = {
+    "to_apply",          "body",   "condition", "branch_computations", "true_computation",
+    "false_computation", "select", "scatter"};
+
 struct Instruction {
   std::string_view name;
   std::string_view opcode;
@@ -50,6 +56,7 @@ struct Instruction {
   // What stands between the parentheses of a constant or a parameter.
   std::string_view literal;
   AttributeList attributes;
+  std::string_view metadata;
   int line = 0;
 };
 
@@ -68,9 +75,15 @@ struct Module {
   std::deque<Computation> computations;
   absl::flat_hash_map<std::string_view, const Computation*> by_name;
   const Computation* entry = nullptr;
+  // By the line of the text, where the metadata tells.
+  absl::flat_hash_map<int, Source> sources;
 
   // "model.hlo:12"
   std::string Where(int line) const;
+  // " from /home/me/model.py:34", or else empty.
+  std::string From(int line) const;
+  // "model.py:34", or else "model.hlo:12".
+  std::string Origin(int line) const;
 };
 
 // Reads every form in which XLA prints a module before optimisation, and says what other text is.

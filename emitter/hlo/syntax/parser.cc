@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
@@ -7,6 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
+#include "emitter/hlo/syntax/attributes.h"
 #include "emitter/hlo/syntax/cursor.h"
 #include "emitter/hlo/syntax/module.h"
 #include "format/foreign_formats.h"
@@ -32,7 +34,7 @@ class Parser {
       const std::string_view word = cursor_.Word();
       if (word.empty()) return Expected("a computation");
       if (cursor_.Peek() != '{' && cursor_.Peek() != '(' && word != "ENTRY") {
-        THUNKRT_RETURN_IF_ERROR(SkipDebugTable(word));
+        THUNKRT_RETURN_IF_ERROR(ParseSourceTable(word));
         continue;
       }
       THUNKRT_RETURN_IF_ERROR(ParseComputation(word == "ENTRY" ? cursor_.Word() : word));
@@ -40,6 +42,7 @@ class Parser {
       if (module_.entry != nullptr) return Invalid("there is more than one ENTRY computation");
       module_.entry = &module_.computations.back();
     }
+    FindSources();
     return module_.entry != nullptr ? absl::OkStatus() : Invalid("there is no ENTRY computation; is the file cut off?");
   }
 
@@ -78,18 +81,37 @@ class Parser {
     return absl::OkStatus();
   }
 
-  // Rows of a number and a string or record, which map instructions to Python source.
-  absl::Status SkipDebugTable(std::string_view name) {
-    if (name != "FileNames" && name != "FunctionNames" && name != "FileLocations" && name != "StackFrames") {
-      return Expected(absl::StrCat("\"{\" after \"", name, "\""));
-    }
-    while (cursor_.Integer()) {
-      if (!cursor_.Group()) return Expected(absl::StrCat("a row of ", name));
+  // Rows of a number and a string or record.
+  absl::Status ParseSourceTable(std::string_view name) {
+    if (!SourceTables::IsTable(name)) return Expected(absl::StrCat("\"{\" after \"", name, "\""));
+    while (const std::optional<int64_t> number = cursor_.Integer()) {
+      const std::optional<std::string_view> row = cursor_.Group();
+      if (!row) return Expected(absl::StrCat("a row of ", name));
+      tables_.AddRow(name, *number, *row);
     }
     return absl::OkStatus();
   }
 
-  absl::Status ParseAttributes(AttributeList& attributes) {
+  // The frames in a function that JAX has traced by itself may all be a library's. Its caller's then stand for them.
+  void FindSources() {
+    absl::flat_hash_map<std::string_view, Source> callers;
+    for (const Computation& computation : std::views::reverse(module_.computations)) {
+      const Source caller = callers[computation.name];
+      for (const Instruction& instruction : computation.instructions) {
+        Source source = instruction.metadata.empty() ? Source{} : tables_.Find(instruction.metadata);
+        if (source.file.empty() || (!source.is_users() && caller.is_users())) source = caller;
+        if (source.file.empty()) continue;
+        module_.sources[instruction.line] = source;
+        for (const Attribute& attribute : instruction.attributes) {
+          if (std::ranges::count(kCalleeAttributes, attribute.name) == 0) continue;
+          for (const std::string_view name : Attributes(instruction.attributes).Names(attribute.name))
+            callers[name] = source;
+        }
+      }
+    }
+  }
+
+  absl::Status ParseAttributes(AttributeList& attributes, std::string_view* metadata = nullptr) {
     while (cursor_.Take(",")) {
       const std::string_view name = cursor_.Word();
       if (name.empty()) return Expected("an attribute");
@@ -97,6 +119,7 @@ class Parser {
       const std::optional<std::string_view> value = cursor_.Value();
       if (!value) return Expected(absl::StrCat("a complete value of ", name));
       if (name != "metadata") attributes.push_back({name, *value});
+      if (name == "metadata" && metadata != nullptr) *metadata = *value;
     }
     return absl::OkStatus();
   }
@@ -150,7 +173,14 @@ class Parser {
     if (instruction.name.empty()) return Expected("an instruction");
     if (positions.contains(instruction.name)) return Invalid("there are two instructions named ", instruction.name);
     THUNKRT_RETURN_IF_ERROR(Expect("="));
-    THUNKRT_ASSIGN_OR_RETURN(instruction.type, At(instruction.name, ParseType(0)));
+    const std::string_view rest = cursor_.Rest();
+    absl::StatusOr<Type> type = ParseType(0);
+    if (!type.ok()) {
+      const Source source = tables_.Find(rest.substr(0, rest.find('\n')));
+      if (!source.file.empty()) module_.sources[instruction.line] = source;
+      return At(absl::StrCat(instruction.name, module_.From(instruction.line)), type.status());
+    }
+    instruction.type = *std::move(type);
     instruction.opcode = cursor_.Word();
     if (instruction.opcode.empty()) return Expected("an operation");
     if (instruction.opcode == "constant" || instruction.opcode == "parameter") {
@@ -160,7 +190,7 @@ class Parser {
     } else {
       THUNKRT_RETURN_IF_ERROR(ParseOperands(instruction, positions));
     }
-    THUNKRT_RETURN_IF_ERROR(ParseAttributes(instruction.attributes));
+    THUNKRT_RETURN_IF_ERROR(ParseAttributes(instruction.attributes, &instruction.metadata));
     positions[instruction.name] = position;
     computation.instructions.push_back(std::move(instruction));
     return absl::OkStatus();
@@ -233,6 +263,7 @@ class Parser {
 
   Cursor cursor_;
   Module& module_;
+  SourceTables tables_;
   // Where an error is, if that is not at the cursor.
   int error_line_ = 0;
 };
