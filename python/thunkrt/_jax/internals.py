@@ -1,9 +1,10 @@
 """All that is used of JAX beyond its public interface, so that a new release of JAX is checked against one file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from jax._src import callback, checkify, config, core, dtypes
+from jax._src import callback, checkify, config, core, dtypes, xla_bridge
+from jax._src.cudnn import fused_attention_stablehlo
 from jax._src.interpreters import mlir, pxla
 from jax._src.lax import lax, linalg
 from jax._src.lax.control_flow import conditionals
@@ -42,6 +43,50 @@ def allow_donation(platform: str) -> None:
 def register_lowering(platform: str, primitive: Any, rule: Callable[..., Any]) -> None:
     """Unlike JAX's own function, this takes a platform that has no back end."""
     mlir._platform_specific_lowerings[platform][primitive] = mlir.LoweringRuleEntry(rule, inline=True)
+
+
+class _Lowerings(dict[Any, Any]):
+    """A platform's rules by primitive. Those that are known by name are added when JAX first looks for them."""
+
+    def __init__(self, platform: str, by_name: Mapping[str, Callable[..., Any]]) -> None:
+        super().__init__(mlir._platform_specific_lowerings[platform])
+        self._platform, self._by_name = platform, by_name
+
+    def __contains__(self, primitive: Any) -> bool:
+        if not super().__contains__(primitive) and primitive.name in self._by_name:
+            register_lowering(self._platform, primitive, self._by_name[primitive.name])
+        return super().__contains__(primitive)
+
+    def get(self, primitive: Any, default: Any = None) -> Any:
+        return self[primitive] if primitive in self else default  # noqa: SIM401
+
+
+def register_lowerings_by_name(platform: str, rules: Mapping[str, Callable[..., Any]]) -> None:
+    """Once for a platform. It spares importing the primitives, of which some are in modules that are slow to load."""
+    mlir._platform_specific_lowerings[platform] = _Lowerings(platform, rules)
+
+
+def lowerings_for(platform: str, names: Collection[str]) -> dict[str, Callable[..., Any]]:
+    """By name, those of these primitives' rules that are particular to the platform."""
+    rules = mlir._platform_specific_lowerings[platform]
+    return {primitive.name: entry.rule for primitive, entry in rules.items() if primitive.name in names}
+
+
+def allow_cudnn_attention(platform: str) -> None:
+    """While it traces, JAX asks its CUDA plugin whether cuDNN takes the shapes. Our rule takes any, and needs neither."""
+
+    def unless_ours(check: Callable[..., Any]) -> Callable[..., Any]:
+        def checked(*args: Any, **kwargs: Any) -> Any:
+            is_ours = fused_attention_stablehlo.cuda_versions is None or xla_bridge.default_backend() == platform
+            return 0 if is_ours else check(*args, **kwargs)
+
+        return checked
+
+    for name in "check_cudnn_version", "check_is_flash_attention":
+        setattr(fused_attention_stablehlo, name, unless_ours(getattr(fused_attention_stablehlo, name)))
+
+
+ragged_dot_general_p = lax.ragged_dot_general_p
 
 
 def default_lowering(primitive: Any) -> Any:

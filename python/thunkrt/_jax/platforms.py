@@ -12,7 +12,7 @@ from jax.extend.core.primitives import cond_p
 from jax.interpreters import mlir
 from jax.lax import linalg
 
-from thunkrt._jax import internals, tridiagonal
+from thunkrt._jax import internals, operations, tridiagonal
 
 GPU, HOST = "thunkrt", "thunkrt_host"
 
@@ -57,6 +57,7 @@ def _register(platform: str) -> None:
             parameters["branches_platforms"] = _with_branch_for(platform, branches)
         return internals.default_lowering(cond_p)(context, *operands, **parameters)
 
+    operations.register(platform)
     internals.allow_donation(platform)
     internals.ignore_debug_checks(platform)
     internals.register_lowering(platform, internals.platform_index_p, platform_index)
