@@ -5,6 +5,8 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/inlined_vector.h"
+#include "base/callback_scope.h"
+#include "device/mailbox.h"
 
 namespace thunkrt::arrays {
 namespace {
@@ -13,6 +15,22 @@ namespace {
 constexpr int kMaxRunsInFlight = 32;
 constexpr int kRunsAlwaysAllowed = 2;
 constexpr int64_t kMaxBytesInFlight = int64_t{256} << 20;
+
+// A callback that runs the program which is waiting for it, itself or through others, would wait for ever. Another
+// thread's call of that program is given some time to end.
+absl::Status CheckNotRecursive(const Mailbox* mailbox, Waiter& waiter) {
+  constexpr double kSecondsForOtherCalls = 2;
+  if (mailbox == nullptr || !IsInCallback()) return absl::OkStatus();
+  const Watch::Clock::time_point end = Watch::After(kSecondsForOtherCalls);
+  bool is_calling = true;
+  THUNKRT_RETURN_IF_ERROR(waiter.Until([&] {
+    is_calling = mailbox->IsCalling();
+    return !is_calling || Watch::Clock::now() >= end;
+  }));
+  if (!is_calling) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "a callback cannot run an executor or a jitted function that is waiting for a callback; make a second one");
+}
 
 }  // namespace
 
@@ -113,6 +131,7 @@ absl::Status Runner::CheckCall(const Call& call) const {
 
 absl::StatusOr<std::shared_ptr<Execution>> Runner::Run(Call& call, Waiter& waiter) {
   THUNKRT_RETURN_IF_ERROR(CheckCall(call));
+  THUNKRT_RETURN_IF_ERROR(CheckNotRecursive(executor_->mailbox(), waiter));
   for (size_t i = 0; i < roles_.size(); ++i) {
     if (state_[i]) call.arrays[i] = state_[i];
   }

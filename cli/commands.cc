@@ -24,7 +24,8 @@ Exit Report(const absl::Status& error) {
     absl::StrAppend(&text, OneLine(absl::StrReplaceAll(part, {{"\t", " "}, {"\r", ""}})), "\n");
   }
   absl::FPrintF(stderr, "thunkrt: error: %s", text);
-  const bool failed = absl::IsInternal(error) || absl::IsCancelled(error) || absl::IsDeadlineExceeded(error);
+  const bool failed =
+      absl::IsInternal(error) || absl::IsAborted(error) || absl::IsCancelled(error) || absl::IsDeadlineExceeded(error);
   return failed ? Exit::kFailed : Exit::kRefused;
 }
 

@@ -57,6 +57,7 @@ void PrintBuffers(const Program& program, const Program& with_sizes, const proto
   for (const Feed& feed : program.feeds()) {
     absl::PrintF("%s queue %s: %v\n", feed.is_infeed ? "infeed" : "outfeed", Escaped(feed.name), feed.shape);
   }
+  for (const std::string& name : program.callbacks()) absl::PrintF("callback %s\n", Escaped(name));
 }
 
 void PrintLaunches(Executor& executor, const Thunk& thunk, const std::string& indent) {

@@ -28,6 +28,7 @@ cc_library(
     linkopts = ["-ldl"],
     deps = [
         "//base",
+        "//device/kernels:mailbox_abi",
         "//format:array",
         "//launch",
         "@deps//:xxhash",

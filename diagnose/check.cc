@@ -209,6 +209,8 @@ absl::StatusOr<CheckReport> Check(Executor& executor, const NamedArrays& inputs,
     }
   }
   THUNKRT_ASSIGN_OR_RETURN(const auto watchdog, Watchdog::Create(executable.device(), options.stop));
+  THUNKRT_RETURN_IF_ERROR(watchdog->AnswerCalls(executor));
+  if (host) THUNKRT_RETURN_IF_ERROR(watchdog->AnswerCalls(*host));
   const Outline outline(executable.program());
   const CheckContext context{executor, outline, inputs, options, *watchdog};
   THUNKRT_ASSIGN_OR_RETURN(std::optional<Finding> mistake, Checker(context, host.get(), report).Run(host != nullptr));

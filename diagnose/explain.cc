@@ -120,6 +120,11 @@ class Explainer {
       entry.remarks.emplace_back(
           "persistent kernel: it runs a whole loop or branch, since its stages are small generated kernels");
     }
+    for (const CallbackSite& site : entry.thunk->callbacks()) {
+      entry.remarks.push_back(site.name.empty()
+                                  ? "the host hears of it only if it fails"
+                                  : absl::StrCat("the device waits while the host runs callback \"", site.name, "\""));
+    }
     if (thunk.guarded)
       entry.remarks.emplace_back(
           "under a test of the stop flag, and so waits for all that the other thunks there need");

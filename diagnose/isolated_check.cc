@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/strip.h"
 #include "base/status.h"
 #include "format/element.h"
 
@@ -11,7 +12,9 @@ namespace {
 bool IsRead(const Use& use) { return use.operand.access != Access::kWrite; }
 
 bool HasEffects(absl::Span<const Command> commands) {
-  return std::ranges::count(commands[0].operands, kEffectsSlot, &Operand::slot) > 0;
+  return std::ranges::any_of(commands, [](const Command& command) {
+    return std::ranges::count(command.operands, kEffectsSlot, &Operand::slot) > 0;
+  });
 }
 
 void IndexByOrigin(const Block& block, absl::flat_hash_map<const std::string*, absl::Span<const Command>>& index) {
@@ -99,7 +102,9 @@ class IsolatedChecker::Execution {
     int levels = checker_.seen_.insert(&thunk_).second ? Fillers::kLevels : 2;
     for (const Use& use : thunk_.uses()) {
       if (!IsRead(use) || !checker_.memory_.HasUnwritten(*use.buffer)) continue;
-      if (once && !use.operand.writes()) return Report(*FindUnwritten(thunk_, use, checker_.memory_));
+      // A kernel that calls the host need not send all that it is given.
+      if (once && !use.operand.writes() && thunk_.kind() != "kernel")
+        return Report(*FindUnwritten(thunk_, use, checker_.memory_));
       levels = std::max(levels, IsInteger(use.shape().type) ? Fillers::kIntegerLevels : Fillers::kLevels);
     }
     THUNKRT_ASSIGN_OR_RETURN(SandboxRun first, Run(checker_.sandbox_, commands_, Fillers::All(thunk_, 0)));
@@ -139,10 +144,10 @@ class IsolatedChecker::Execution {
 
   absl::StatusOr<SandboxRun> Run(Sandbox& sandbox, absl::Span<const Command> commands, const Fillers& fillers) {
     absl::StatusOr<SandboxRun> run = sandbox.Run(thunk_, commands, fillers);
-    if (absl::IsInternal(run.status())) {
+    if (absl::IsInternal(run.status()) || absl::IsAborted(run.status())) {
       const std::string_view where = &sandbox == &checker_.sandbox_ ? "" : "on the host device, ";
-      return Report(
-          {.kind = Finding::Kind::kFails, .thunk = &thunk_, .message = absl::StrCat(where, run.status().message())});
+      const std::string_view cause = absl::StripPrefix(run.status().message(), thunk_.where() + ": ");
+      return Report({.kind = Finding::Kind::kFails, .thunk = &thunk_, .message = absl::StrCat(where, cause)});
     }
     if (run.ok() && run->stray) return Report(DescribeStray(thunk_, *run->stray));
     return run;

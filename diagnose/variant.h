@@ -1,6 +1,7 @@
 // Runs an executor's commands, or those with probes added, under other options and in an arena of its own.
 //
-// It shares the executor's stream and library plans, so the executor outlives it and the two never run at once.
+// It shares the executor's stream, mailbox and library plans, so the executor outlives it and the two never run at
+// once.
 #pragma once
 
 #include <memory>
@@ -23,11 +24,12 @@ class Variant {
   const Program& program() const { return specialized_->executable->program(); }
 
  private:
-  Variant(ExecutorOptions options, std::unique_ptr<Specialization> specialized)
-      : options_(std::move(options)), specialized_(std::move(specialized)) {}
+  Variant(ExecutorOptions options, std::unique_ptr<Specialization> specialized, Mailbox* mailbox)
+      : options_(std::move(options)), specialized_(std::move(specialized)), mailbox_(mailbox) {}
 
   const ExecutorOptions options_;
   const std::unique_ptr<Specialization> specialized_;
+  Mailbox* const mailbox_;
 };
 
 }  // namespace thunkrt::diagnose

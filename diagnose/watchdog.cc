@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "base/status.h"
+#include "device/mailbox.h"
 #include "diagnose/feeds.h"
 
 namespace thunkrt::diagnose {
@@ -10,7 +11,7 @@ namespace thunkrt::diagnose {
 absl::StatusOr<std::unique_ptr<Watchdog>> Watchdog::Create(Device& device, const StopOptions& options) {
   THUNKRT_ASSIGN_OR_RETURN(Memory flag, device.AllocatePinned(kStopOperand.bytes));
   std::unique_ptr<Watchdog> watchdog(new Watchdog(std::move(flag)));
-  StopToken& stop = watchdog->stop_;
+  StopToken& stop = *watchdog->stop_;
   stop.Attach(static_cast<uint32_t*>(watchdog->flag()));
   if (options.timeout_seconds) THUNKRT_RETURN_IF_ERROR(stop.StopAfter(*options.timeout_seconds));
   if (options.interrupt) {
@@ -22,12 +23,22 @@ absl::StatusOr<std::unique_ptr<Watchdog>> Watchdog::Create(Device& device, const
   return watchdog;
 }
 
+Watchdog::~Watchdog() {
+  for (Mailbox* mailbox : mailboxes_) mailbox->Close(*stop_);
+  stop_->Detach();
+}
+
+absl::Status Watchdog::AnswerCalls(const Executor& executor) {
+  if (executor.mailbox() == nullptr) return absl::OkStatus();
+  return mailboxes_.emplace_back(executor.mailbox())->Open(stop_, static_cast<const uint32_t*>(flag()));
+}
+
 absl::StatusOr<Watchdog::Result> Watchdog::Run(Variant& variant, Repeater& repeater) {
   THUNKRT_RETURN_IF_ERROR(repeater.Restore());
   Feeds feeds(variant.program(), repeater.inputs());
   const RunOptions options{.feeds = feeds.queues()};
   const auto stop = std::make_shared<StopToken>();
-  stop_.AddDependent(stop);
+  stop_->AddDependent(stop);
   using Clock = std::chrono::steady_clock;
   const Clock::time_point start = Clock::now();
   const absl::Status status = variant.Run(repeater.arguments().bindings(), options, stop);

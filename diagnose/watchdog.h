@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "base/watch.h"
@@ -17,11 +18,17 @@ class Watchdog {
  public:
   // Starts the clock.
   static absl::StatusOr<std::unique_ptr<Watchdog>> Create(Device& device, const StopOptions& options);
+  Watchdog(const Watchdog&) = delete;
+  Watchdog& operator=(const Watchdog&) = delete;
+  ~Watchdog();
 
   // An error once the work is to stop.
-  absl::Status Check() const { return stop_.status(); }
+  absl::Status Check() const { return stop_->status(); }
   // For kStopSlot: kernels on `device` and on the host device see it rise then.
   void* flag() const { return flag_.data(); }
+  // From now on, kernels of the executor that are given flag() may call the host, and a call that fails stops the work.
+  // The executor outlives this.
+  absl::Status AnswerCalls(const Executor& executor);
 
   struct Result {
     // From the start of the run to its end.
@@ -36,7 +43,8 @@ class Watchdog {
 
   const Memory flag_;
   // The token of each run depends on it.
-  StopToken stop_;
+  const std::shared_ptr<StopToken> stop_ = std::make_shared<StopToken>();
+  std::vector<Mailbox*> mailboxes_;
   std::optional<Watch> interrupt_;
 };
 

@@ -51,6 +51,13 @@ void SetTensorMap(const TensorMapArg& arg, proto::Argument& out) {
   map.set_fill_nan(arg.fill_nan);
 }
 
+void SetHostFunction(const CallbackArg& arg, proto::Argument::HostFunction& out) {
+  out.set_name(arg.name);
+  out.mutable_operands()->Add(arg.operands.begin(), arg.operands.end());
+  out.mutable_results()->Add(arg.results.begin(), arg.results.end());
+  out.set_has_effects(arg.has_effects);
+}
+
 void SetArgument(const KernelArg& arg, proto::Argument& out);
 
 void SetStruct(const StructArg& arg, proto::Argument::Struct& out) {
@@ -84,6 +91,7 @@ void SetArgument(const KernelArg& arg, proto::Argument& out) {
                  },
                  [&](const TensorMapArg& map) { SetTensorMap(map, out); },
                  [&](const StructArg& whole) { SetStruct(whole, *out.mutable_struct_()); },
+                 [&](const CallbackArg& function) { SetHostFunction(function, *out.mutable_callback()); },
              },
              arg);
 }
@@ -222,6 +230,17 @@ proto::Thunk ToMessage(const SolverSpec& spec) {
   solver.set_vectors(NameOf(spec.vectors));
   solver.set_adjoint(spec.adjoint);
   solver.set_algorithm(static_cast<proto::Solver::Algorithm>(spec.algorithm));
+  return thunk;
+}
+
+proto::Thunk ToMessage(const CallbackSpec& spec) {
+  proto::Thunk thunk;
+  proto::Callback& call = *thunk.mutable_callback();
+  call.set_name(spec.name);
+  for (const BufferRef operand : spec.operands) call.add_operands(NameOf(operand));
+  for (const BufferRef result : spec.results) call.add_results(NameOf(result));
+  call.set_has_effects(spec.has_effects);
+  call.set_host_driven(spec.host_driven);
   return thunk;
 }
 

@@ -19,5 +19,6 @@ proto::Thunk ToMessage(const ConvolutionSpec& spec);
 proto::Thunk ToMessage(const TriangularSolveSpec& spec);
 proto::Thunk ToMessage(const SolverSpec& spec);
 proto::Thunk ToMessage(const CustomCallSpec& spec);
+proto::Thunk ToMessage(const CallbackSpec& spec);
 
 }  // namespace thunkrt

@@ -298,6 +298,14 @@ absl::Status ProgramBuilder::Convolution(const ConvolutionSpec& convolution) {
 absl::Status ProgramBuilder::TriangularSolve(const TriangularSolveSpec& solve) { return state_->Add(ToMessage(solve)); }
 absl::Status ProgramBuilder::Solver(const SolverSpec& solver) { return state_->Add(ToMessage(solver)); }
 absl::Status ProgramBuilder::CustomCall(const CustomCallSpec& call) { return state_->Add(ToMessage(call)); }
+absl::Status ProgramBuilder::Callback(const CallbackSpec& call) { return state_->Add(ToMessage(call)); }
+
+absl::Status ProgramBuilder::Assert(BufferRef predicate, std::string_view message) {
+  proto::Thunk thunk;
+  thunk.mutable_assert_()->set_predicate(NameOf(predicate));
+  thunk.mutable_assert_()->set_message(std::string(message));
+  return state_->Add(std::move(thunk));
+}
 
 absl::Status ProgramBuilder::Copy(BufferRef from, BufferRef to) {
   proto::Thunk thunk;

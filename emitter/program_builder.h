@@ -79,6 +79,8 @@ class ProgramBuilder {
   absl::Status Infeed(std::string_view queue, BufferRef buffer, BufferRef received = {});
   absl::Status Outfeed(std::string_view queue, BufferRef buffer);
   absl::Status CustomCall(const CustomCallSpec& call);
+  absl::Status Callback(const CallbackSpec& call);
+  absl::Status Assert(BufferRef predicate, std::string_view message);
   // A thunk of any kind that holds no others, from its message in format/program.proto.
   absl::Status Add(proto::Thunk thunk);
 

@@ -74,6 +74,12 @@ inline BufferArg ReadWrite(BufferRef buffer, int64_t alignment = 0) {
 struct StopFlagArg {};
 struct GridBarrierArg {};
 struct NullArg {};
+// A thunkrt::HostFunction. The arrays are given by their types, such as "f32[3]".
+struct CallbackArg {
+  std::string name;
+  std::vector<std::string> operands, results;
+  bool has_effects = false;
+};
 // A scalar whose value comes from the sizes.
 struct SizeArg {
   ElementType type = ElementType::kS32;
@@ -95,7 +101,7 @@ struct StructArg {
 };
 // A HostArray is a scalar of any element type.
 using KernelArg = std::variant<BufferArg, int32_t, int64_t, uint32_t, uint64_t, float, double, HostArray, StopFlagArg,
-                               GridBarrierArg, NullArg, SizeArg, TensorMapArg, StructArg>;
+                               GridBarrierArg, NullArg, SizeArg, TensorMapArg, StructArg, CallbackArg>;
 struct StructField {
   KernelArg value;
   std::optional<int64_t> offset;
@@ -208,6 +214,13 @@ struct SolverSpec {
   BufferRef b, leading, out, taus, pivots, values, left_vectors, vectors;
   bool adjoint = false;
   Algorithm algorithm = Algorithm::kAutomatic;
+};
+
+struct CallbackSpec {
+  std::string name;
+  std::vector<BufferRef> operands, results;
+  bool has_effects = false;
+  bool host_driven = false;
 };
 
 struct CustomCallSpec {

@@ -4,6 +4,7 @@
 
 #include "base/parallel.h"
 #include "base/status.h"
+#include "device/mailbox.h"
 #include "runtime/constants.h"
 
 namespace thunkrt {
@@ -13,6 +14,8 @@ absl::StatusOr<std::shared_ptr<const Executable>> Executable::Load(std::shared_p
                                                                    const Progress& progress, const Allocator& allocator,
                                                                    ConstantPool* pool) {
   if (!program || !device) return Invalid("an executable needs a program and a device");
+  // Here, since other threads do the loading.
+  THUNKRT_RETURN_IF_ERROR(Mailbox::CheckMayLoad(*device));
   std::shared_ptr<Executable> executable(new Executable);
   executable->program_ = std::move(program);
   executable->device_ = std::move(device);

@@ -39,6 +39,8 @@ absl::Status CheckExecutorOptions(const ExecutorOptions& options, const Executab
   if (options.stream->IsCapturing()) {
     return absl::FailedPreconditionError("the stream is being captured; give it to the run instead of to the executor");
   }
+  if (!(options.callback_timeout >= 0))
+    return Invalid("callback_timeout is ", options.callback_timeout, " but must be 0 or more");
   if (options.kept_sizes.value_or(1) < 1)
     return Invalid("kept_sizes is ", *options.kept_sizes, " but must be at least 1");
   if (options.arena_per_run && (options.arena || !executable.program().sizes().empty()))
@@ -101,7 +103,9 @@ struct Executor::State {
     StopToken& stop = *entry.token;
     specialized.slots.addresses()[kStopSlot] = entry.flag;
     HostLoop loop(options, run, order.home(), *stream, specialized.slots, entry.token, counters);
-    absl::Status status = order.Begin(*stream);
+    Mailbox* const mailbox = specializations.mailbox();
+    absl::Status status = mailbox ? mailbox->Open(entry.token, entry.flag) : absl::OkStatus();
+    if (status.ok()) status = order.Begin(*stream);
     if (status.ok()) {
       status = Enqueue(specialized, loop, stop, *stream);
       status.Update(order.End(stream));
@@ -121,6 +125,7 @@ struct Executor::State {
       device.Update(order.Wait());
       if (!device.ok()) status = Locate(device);
     }
+    if (mailbox) mailbox->Close(stop);
     runs->Withdraw();
     return status;
   }
@@ -149,7 +154,8 @@ struct Executor::State {
 Executor::Executor(std::unique_ptr<State> state) : state_(std::move(state)) {}
 
 Executor::~Executor() {
-  if (!state_->runs->empty()) state_->order.Drain();
+  // The stream may hold later work of other executors, whose callbacks could be waiting for this thread.
+  if (!state_->runs->HaveEnded()) state_->order.Drain();
 }
 
 absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(std::shared_ptr<const Executable> executable,
@@ -171,7 +177,8 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(std::shared_ptr<const
                            BoundState::Create(state->executable->program(), state->options.state, specialized.binder));
   state->runs.emplace(
       specialized.slots.stop_flags(), state->order,
-      /*single_launch=*/state->options.mode == Mode::kGraph && state->specializations.host_driven().empty());
+      /*single_launch=*/state->options.mode == Mode::kGraph && state->specializations.host_driven().empty(),
+      state->executable->program().calls_host());
   return std::unique_ptr<Executor>(new Executor(std::move(state)));
 }
 
@@ -183,6 +190,8 @@ absl::Status Executor::Run(absl::Span<const Binding> bindings, const RunOptions&
   if (stream->IsCapturing()) {
     if (options.timeout_seconds || options.stop)
       return Invalid("a run that is captured cannot have a timeout or a stop token");
+    if (executable().program().calls_host())
+      return absl::FailedPreconditionError("the stream is being captured, but the program has a callback or an Assert");
     THUNKRT_ASSIGN_OR_RETURN(const Specialization* specialized,
                              state.specializations.Find(options.sizes, state.counters, absl::OkStatus));
     return CaptureRun(*specialized, state.options, bindings, *stream);
@@ -213,6 +222,7 @@ const std::vector<const Buffer*>& Executor::parameters() const { return state_->
 const std::vector<int64_t>& Executor::scratch_bytes() const { return state_->specializations.largest().scratch_bytes; }
 Stream& Executor::stream() const { return *state_->options.stream; }
 const ExecutorOptions& Executor::options() const { return state_->options; }
+Mailbox* Executor::mailbox() const { return state_->specializations.mailbox(); }
 const Block& Executor::commands() const { return state_->specializations.largest().commands; }
 const Schedule& Executor::schedule() const { return state_->specializations.largest().schedule; }
 const SlotTable& Executor::slots() const { return state_->specializations.largest().slots; }

@@ -18,6 +18,7 @@
 
 namespace thunkrt {
 
+class Mailbox;
 struct Schedule;
 class SlotTable;
 
@@ -30,20 +31,21 @@ class Executor {
 
   // Starts a run after the stream's earlier work. A fully recorded program returns at once, and otherwise this
   // returns when the last of the work is enqueued. With unchanged addresses it allocates nothing, but for one event if
-  // the stream is borrowed, the arena shared, or the program has sizes. The buffers must stay until the run has ended.
-  // Inputs may overlap one another; outputs and in-out buffers may overlap nothing.
+  // the stream is borrowed, the arena shared, or the program has sizes or calls the host. The buffers must stay until
+  // the run has ended. Inputs may overlap one another; outputs and in-out buffers may overlap nothing.
   //
   // There is a binding for each of parameters(), as large as its shape at this run's sizes. Sizes that are new are
   // planned first, which may wait for earlier runs.
   //
   // If the stream's owner is capturing it, the run joins that graph instead. It gets its own arena, outlives this
-  // executor, and cannot be stopped. A program that the host must drive is refused.
+  // executor, and cannot be stopped. A program that the host must drive, or that calls the host, is refused.
   //
   // A refused binding, or sizes that cannot be planned, leave everything as it was. After any other error nothing is
   // in flight, unless the run has a stop token: then its end() is null, or else says when that will be so.
   absl::Status Run(absl::Span<const Binding> bindings, const RunOptions& options = {});
-  // Waits for the runs started so far. Cancelled and DeadlineExceeded mean that one was stopped: its outputs and in-out
-  // buffers are then unspecified, and the executor can run again.
+  // Waits for the runs started so far. Cancelled and DeadlineExceeded mean that one was stopped, and Aborted that an
+  // Assert or a callback stopped it. Its outputs and in-out buffers are then unspecified, and the executor can run
+  // again.
   absl::Status Wait();
   // Stops the runs that were started and not yet waited for, at the next trip of a loop or wait of a feed. It may be
   // called from any thread, and from a signal handler.
@@ -67,6 +69,8 @@ class Executor {
 
   // For thunkrt's own diagnostics; these may change between releases.
   const ExecutorOptions& options() const;
+  // Null unless the program calls the host.
+  Mailbox* mailbox() const;
   // These are for the largest sizes.
   const Block& commands() const;
   const std::vector<int64_t>& scratch_bytes() const;

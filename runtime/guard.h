@@ -2,6 +2,7 @@
 //
 // A loop that is cut short leaves data that the program could never have produced, such as indices that were not
 // written, and a kernel given those may fault. So in a recording, the commands that depend on a loop go under a Guard.
+// So does all that follows a command which writes the stop flag, as an Assert does.
 #pragma once
 
 #include "device/command.h"

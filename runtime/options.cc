@@ -66,6 +66,8 @@ constexpr NamedOption kNamedOptions[] = {
      "The most memory for temporaries and scratch"},
     {"kept_sizes", OptionKind::kInteger, SetField<&ExecutorOptions::kept_sizes>,
      "For how many combinations of run-time sizes the graphs are kept"},
+    {"callback_timeout", OptionKind::kNumber, SetField<&ExecutorOptions::callback_timeout>,
+     "The seconds for which the device waits for one callback (default 60); 0 is no limit"},
     {"overlap", OptionKind::kOptimisation, SetField<&ExecutorOptions::overlap>, "Independent thunks run side by side"},
     {"unroll", OptionKind::kOptimisation, SetField<&ExecutorOptions::unroll>, "Counted loops are unrolled"},
     {"dependent_launch", OptionKind::kOptimisation, SetField<&ExecutorOptions::dependent_launch>,

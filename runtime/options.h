@@ -38,6 +38,9 @@ struct ExecutorOptions {
   FunctionRegistry functions;
   LibraryOptions libraries;
   Progress progress;
+  // For how many seconds a kernel waits for one callback before the run fails; 0 is no limit. A function that waits for
+  // the GPU in turn would otherwise hang.
+  double callback_timeout = 60;
 
   // What graph mode does for speed. None changes a result.
   bool overlap = true;

@@ -1,6 +1,7 @@
 #include "runtime/program.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/status.h"
 #include "format/program.pb.h"
@@ -97,7 +98,14 @@ absl::Status Program::AddThunks(const ProgramFile& file) {
     THUNKRT_ASSIGN_OR_RETURN(auto checked, checker.Check(thunk, absl::StrCat("thunks[", thunks_.size(), "]")));
     thunks_.push_back(std::move(checked));
   }
-  THUNKRT_RETURN_IF_ERROR(ForEachThunk(thunks_, [&](const Thunk& thunk) { return AddFeed(thunk, feeds_); }));
+  std::set<std::string> callbacks;
+  THUNKRT_RETURN_IF_ERROR(ForEachThunk(thunks_, [&](const Thunk& thunk) {
+    for (const CallbackSite& site : thunk.callbacks()) callbacks.insert(site.name);
+    return AddFeed(thunk, feeds_);
+  }));
+  calls_host_ = !callbacks.empty();
+  callbacks.erase("");
+  callbacks_.assign(callbacks.begin(), callbacks.end());
   return CheckDataFlow(scope_, thunks_, [&](int index) { return WhereBuffer(file, index); });
 }
 

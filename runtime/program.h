@@ -30,6 +30,10 @@ class Program : public std::enable_shared_from_this<Program> {
   // The inputs, outputs and in-out buffers as declared: what the caller binds, in that order.
   const std::vector<const Buffer*>& parameters() const { return parameters_; }
   const std::vector<Feed>& feeds() const { return feeds_; }
+  // The names of the functions that an executor must be given, sorted.
+  const std::vector<std::string>& callbacks() const { return callbacks_; }
+  // Whether it has any of those, or an Assert.
+  bool calls_host() const { return calls_host_; }
 
   // What each run must be given, as declared. The shapes and thunks above are those at the largest of them.
   const std::vector<Size>& sizes() const { return sizes_; }
@@ -66,6 +70,8 @@ class Program : public std::enable_shared_from_this<Program> {
   ThunkList thunks_;
   std::vector<const Buffer*> parameters_;
   std::vector<Feed> feeds_;
+  std::vector<std::string> callbacks_;
+  bool calls_host_ = false;
   std::vector<std::string> module_wheres_;
 };
 

@@ -20,8 +20,8 @@ bool ShareBytes(const Binding& a, const Binding& b) {
 }  // namespace
 
 absl::StatusOr<const RunsInFlight::Run*> RunsInFlight::Add(const RunOptions& options) {
-  const bool is_plain =
-      !options.stop && !options.timeout_seconds && std::ranges::none_of(runs_, &Run::tracks_consumers);
+  const bool may_stop_itself = options.timeout_seconds || calls_host_;
+  const bool is_plain = !options.stop && !may_stop_itself && std::ranges::none_of(runs_, &Run::tracks_consumers);
   const auto is_open = [](const Run& run) { return run.is_plain && !run.token->end() && !run.token->IsRaised(); };
   shared_ = is_plain && single_launch_ && !runs_.empty() && is_open(runs_.back());
   if (shared_) return &runs_.back();
@@ -42,7 +42,11 @@ absl::StatusOr<const RunsInFlight::Run*> RunsInFlight::Add(const RunOptions& opt
 
   uint32_t* const flag = FirstFreeFlag();
   token->Attach(flag);
-  return &runs_.emplace_back(Run{std::move(token), flag, is_plain, options.timeout_seconds && !options.stop});
+  return &runs_.emplace_back(Run{std::move(token), flag, is_plain, may_stop_itself && !options.stop});
+}
+
+bool RunsInFlight::HaveEnded() const {
+  return std::ranges::all_of(runs_, [](const Run& run) { return run.token->HasEnded(); });
 }
 
 uint32_t* RunsInFlight::FirstFreeFlag() const {

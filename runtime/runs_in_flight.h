@@ -25,17 +25,20 @@ class RunsInFlight {
     uint32_t* flag = nullptr;
     // Only Executor::Cancel() can stop it, so later runs of that kind may stand under the same entry.
     bool is_plain = false;
-    // The executor sees to its consumers: it has a timeout or depends on one, and the token is not the caller's.
+    // The executor sees to its consumers: it may stop by itself or depends on such a run, and the token is not the
+    // caller's.
     bool tracks_consumers = false;
     std::vector<Binding> written;
   };
 
-  // `flags` are in pinned memory. They and `order` outlive this. Runs that are `single_launch` cannot fail half-way.
-  RunsInFlight(absl::Span<uint32_t> flags, RunOrder& order, bool single_launch)
-      : flags_(flags), order_(order), single_launch_(single_launch) {}
+  // `flags` are in pinned memory. They and `order` outlive this. Runs that are `single_launch` cannot fail half-way,
+  // unless the program `calls_host`.
+  RunsInFlight(absl::Span<uint32_t> flags, RunOrder& order, bool single_launch, bool calls_host)
+      : flags_(flags), order_(order), single_launch_(single_launch), calls_host_(calls_host) {}
   ~RunsInFlight() { Finish().IgnoreError(); }
 
-  bool empty() const { return runs_.empty(); }
+  // Whether all are known to have.
+  bool HaveEnded() const;
 
   // Adds a run and starts its clock. It waits if all flags are taken. The result is valid until the next call.
   absl::StatusOr<const Run*> Add(const RunOptions& options);
@@ -58,6 +61,7 @@ class RunsInFlight {
   const absl::Span<uint32_t> flags_;
   RunOrder& order_;
   const bool single_launch_;
+  const bool calls_host_;
   std::vector<Run> runs_;
   bool shared_ = false;
   // Of the runs that have been retired.

@@ -45,6 +45,11 @@ SpecializationCache::SpecializationCache(const Executable& executable, ExecutorO
 }
 
 absl::Status SpecializationCache::Start(Stream& stream) {
+  if (const Program& program = executable_.program(); program.calls_host()) {
+    THUNKRT_ASSIGN_OR_RETURN(auto callbacks, options_.functions.FindCallbacks(program.callbacks()));
+    mailbox_ = std::make_unique<Mailbox>(executable_.device().shared_from_this(), std::move(callbacks),
+                                         options_.callback_timeout);
+  }
   if (sizes_vary_ && !options_.arena) {
     THUNKRT_ASSIGN_OR_RETURN(options_.arena,
                              SharedArena::Create(executable_.device().shared_from_this(), options_.allocator));
@@ -86,6 +91,8 @@ absl::StatusOr<std::unique_ptr<Specialization>> SpecializationCache::MakeWith(co
   Lowering lowering(stream, executable.kernels(), options.functions, options.libraries, program.scope().slot_count(),
                     ReportPlanning(program, options.progress));
   lowering.sizes_vary = sizes_vary_ && !largest_;
+  lowering.is_recorded = options.mode == Mode::kGraph;
+  lowering.mailbox = mailbox_.get();
   THUNKRT_ASSIGN_OR_RETURN(Block commands, lowering.LowerToBlock(program.thunks()));
   order_.NoteWorkAtHome();
   THUNKRT_ASSIGN_OR_RETURN(

@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
+#include "device/mailbox.h"
 #include "runtime/counters.h"
 #include "runtime/run_order.h"
 #include "runtime/specialization.h"
@@ -31,6 +32,8 @@ class SpecializationCache {
   // Null if the only one has an arena of its own.
   SharedArena* arena() const { return options_.arena.get(); }
   int64_t arena_bytes() const { return arena_bytes_; }
+  // They all share it. Null unless the program calls the host.
+  Mailbox* mailbox() const { return mailbox_.get(); }
   // At any of the sizes that Start() covered.
   const std::vector<std::string>& host_driven() const { return host_driven_; }
   // The command of any specialization whose origin is at this address, or null.
@@ -57,6 +60,7 @@ class SpecializationCache {
   bool owns_arena_ = false;
   int64_t arena_bytes_ = 0;
   std::vector<std::string> host_driven_;
+  std::unique_ptr<Mailbox> mailbox_;
   std::unique_ptr<Specialization> largest_;
   // The others, the latest used first.
   std::list<Entry> entries_;

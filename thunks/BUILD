@@ -1,4 +1,5 @@
 load("//build_defs:cc.bzl", "cc_library")
+load("//build_defs:embed.bzl", "cc_embed")
 
 package(default_visibility = [
     "//api:__subpackages__",
@@ -20,6 +21,11 @@ cc_library(
     visibility = ["//visibility:public"],
 )
 
+cc_embed(
+    name = "callback_source",
+    files = {"kCallbackKernels": "callback.cu"},
+)
+
 cc_library(
     name = "thunks",
     srcs = glob(["*.cc"]),
@@ -28,8 +34,10 @@ cc_library(
         exclude = ["custom_call_abi.h"],
     ),
     deps = [
+        ":callback_source",
         ":custom_call_abi",
         "//device",
+        "//device/kernels:mailbox_abi",
         "//device/library",
         "//format:array",
         "//format:literal",

@@ -1,4 +1,4 @@
-// What a CustomCall thunk calls. Plain C, so that a plugin needs this header and nothing else of thunkrt.
+// What CustomCall and Callback thunks call. Plain C, so that a plugin needs this header and nothing else of thunkrt.
 //
 // Structs only ever grow at their end, and `struct_size` says how much of one is there.
 #ifndef THUNKRT_THUNKS_CUSTOM_CALL_ABI_H_
@@ -50,7 +50,8 @@ typedef struct thunkrt_call {
 typedef struct thunkrt_function {
   size_t struct_size;
   const char* name;
-  // "cuda" or "host".
+  // "cuda" or "host" for a CustomCall. "callback" is for Callback thunks on either device: `run` then gets the operands
+  // and the results, which are writable, in host memory. It has no stream, attributes, scratch, `prepare` or `release`.
   const char* platform;
   // Not 0 promises that `run` only enqueues kernels, copies and memsets, the same ones for the same arguments, and
   // never waits for the device. It is then called to be recorded, once on scratch memory and again when addresses

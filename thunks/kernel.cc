@@ -1,6 +1,7 @@
 // Kernel: launches CUDA C++, PTX or a cubin.
 #include "base/status.h"
 #include "device/device.h"
+#include "device/mailbox.h"
 #include "thunks/argument.h"
 #include "thunks/kernel_argument.h"
 #include "thunks/kinds.h"
@@ -37,7 +38,7 @@ absl::Status CheckMaps(const KernelArgument& argument, const DeviceDescription& 
 class KernelThunk final : public Thunk {
  public:
   KernelThunk(std::vector<Use> uses, const proto::Kernel& message, KernelId id, LaunchRequest request,
-              std::vector<KernelArgument> arguments)
+              std::vector<KernelArgument> arguments, std::vector<CallbackSite> callbacks)
       : Thunk(std::move(uses)),
         kernel_name_(message.name()),
         waits_(message.waits()),
@@ -46,9 +47,11 @@ class KernelThunk final : public Thunk {
                          : std::nullopt),
         id_(id),
         request_(request),
-        arguments_(std::move(arguments)) {}
+        arguments_(std::move(arguments)),
+        callbacks_(std::move(callbacks)) {}
 
   std::string Describe() const override { return kernel_name_ + DescribeUses(uses()); }
+  absl::Span<const CallbackSite> callbacks() const override { return callbacks_; }
 
   absl::Status CheckOn(const Device& device, const LoadedKernels& kernels) const override {
     const Kernel& kernel = *kernels[id_.module][id_.kernel];
@@ -66,11 +69,21 @@ class KernelThunk final : public Thunk {
     const auto& kernel = lowering.kernels[id_.module][id_.kernel];
     THUNKRT_ASSIGN_OR_RETURN(const LaunchDimensions dimensions,
                              ChooseLaunch(request_, lowering.stream.device().description().limits, kernel->limits));
-    if (dimensions.empty()) return absl::OkStatus();
     std::vector<LaunchArgument> values;
     values.reserve(arguments_.size());
-    for (const KernelArgument& argument : arguments_) values.push_back(argument.value);
+    for (const KernelArgument& argument : arguments_) {
+      values.push_back(argument.value);
+      if (argument.callback < 0) continue;
+      THUNKRT_ASSIGN_OR_RETURN(values.back(),
+                               lowering.mailbox->Connect(callbacks_[argument.callback], where(), kRunOperand));
+    }
+    if (dimensions.empty()) return absl::OkStatus();
     Command command = MakeLaunch(kernel, dimensions, values, waits_);
+    // A cooperative launch's last operand stays its barrier.
+    if (std::ranges::any_of(callbacks_, &CallbackSite::has_effects)) {
+      command.operands.push_back(kEffectsOperand);
+      if (dimensions.cooperative) std::swap(command.operands.end()[-1], command.operands.end()[-2]);
+    }
     auto& launch = std::get<Command::Launch>(command.action);
     launch.foreign = true;
     launch.max_seconds = max_seconds_;
@@ -85,6 +98,7 @@ class KernelThunk final : public Thunk {
   KernelId id_;
   LaunchRequest request_;
   std::vector<KernelArgument> arguments_;
+  std::vector<CallbackSite> callbacks_;
 };
 
 absl::StatusOr<std::optional<Dim3>> ReadDim3(std::string_view field, absl::Span<const int64_t> sizes) {
@@ -114,9 +128,11 @@ ThunkOrError MakeKernel(const proto::Thunk& thunk, Scope& scope, std::vector<Thu
   THUNKRT_ASSIGN_OR_RETURN(const proto::Launch launch, Evaluated(kernel.launch(), scope.sizes()));
   THUNKRT_ASSIGN_OR_RETURN(const LaunchRequest request, ReadLaunch(launch));
   std::vector<Use> uses;
-  THUNKRT_ASSIGN_OR_RETURN(std::vector<KernelArgument> arguments, ReadKernelArguments(kernel, scope, uses));
+  std::vector<CallbackSite> callbacks;
+  THUNKRT_ASSIGN_OR_RETURN(std::vector<KernelArgument> arguments, ReadKernelArguments(kernel, scope, uses, callbacks));
   THUNKRT_ASSIGN_OR_RETURN(const KernelId id, scope.FindKernel(kernel.module(), kernel.name()));
-  return std::make_unique<KernelThunk>(std::move(uses), kernel, id, request, std::move(arguments));
+  return std::make_unique<KernelThunk>(std::move(uses), kernel, id, request, std::move(arguments),
+                                       std::move(callbacks));
 }
 
 const ThunkKind kKernelKind(proto::Thunk::kKernel, MakeKernel);

@@ -4,6 +4,7 @@
 
 #include "base/math.h"
 #include "base/status.h"
+#include "device/kernels/mailbox_abi.h"
 #include "format/literal.h"
 #include "format/program.pb.h"
 #include "thunks/argument.h"
@@ -25,14 +26,37 @@ StructArgument AsStruct(const KernelArgument& argument) {
   return bytes ? StructArgument{*bytes} : std::get<StructArgument>(argument.value);
 }
 
+absl::StatusOr<std::vector<Shape>> ReadTypes(const google::protobuf::RepeatedPtrField<std::string>& types,
+                                             const Sizes& sizes) {
+  std::vector<Shape> shapes;
+  for (const std::string& type : types) {
+    THUNKRT_ASSIGN_OR_RETURN(shapes.emplace_back(), sizes.empty() ? Shape::Parse(type) : EvaluateShape(type, sizes));
+  }
+  return shapes;
+}
+
+absl::StatusOr<CallbackSite> ReadHostFunction(const proto::Argument::HostFunction& message, const Sizes& sizes) {
+  if (message.name().empty()) return Invalid("it names no function");
+  CallbackSite site{.name = message.name(), .has_effects = message.has_effects()};
+  THUNKRT_ASSIGN_OR_RETURN(site.operands, At("operands", ReadTypes(message.operands(), sizes)));
+  THUNKRT_ASSIGN_OR_RETURN(site.results, At("results", ReadTypes(message.results(), sizes)));
+  return site;
+}
+
 class ArgumentReader {
  public:
-  ArgumentReader(const Scope& scope, bool cooperative, std::vector<Use>& uses)
-      : scope_(scope), cooperative_(cooperative), uses_(uses) {}
+  ArgumentReader(const Scope& scope, bool cooperative, std::vector<Use>& uses, std::vector<CallbackSite>& callbacks)
+      : scope_(scope), cooperative_(cooperative), uses_(uses), callbacks_(callbacks) {}
 
   absl::StatusOr<KernelArgument> Read(const proto::Argument& argument, const std::string& field) {
     THUNKRT_ASSIGN_OR_RETURN(std::optional<Use> found, FindBufferArgument(argument, field, scope_));
     if (argument.has_struct_()) return ReadStruct(argument.struct_(), field);
+    if (argument.has_callback()) {
+      THUNKRT_ASSIGN_OR_RETURN(callbacks_.emplace_back(),
+                               At(field, ReadHostFunction(argument.callback(), scope_.sizes())));
+      return KernelArgument{.value = StructArgument{std::string(sizeof(mailbox_abi::Function), '\0')},
+                            .callback = static_cast<int>(callbacks_.size()) - 1};
+    }
     if (!found) return At(field, ReadValue(argument));
     Use& use = uses_.emplace_back(*std::move(found));
     if (!argument.has_tensor_map()) return KernelArgument{use.operand, use.shape().type};
@@ -72,6 +96,7 @@ class ArgumentReader {
       const proto::Argument& given = message.fields(i);
       const std::string field = absl::StrCat(name, ".fields[", i, "]");
       if (given.has_struct_()) return Invalid(field, " is a struct in a struct; list its fields in its place");
+      if (given.has_callback()) return Invalid(field, " is a callback, which must be an argument of its own");
       THUNKRT_ASSIGN_OR_RETURN(const KernelArgument argument, Read(given, field));
       StructArgument part = AsStruct(argument);
       const int64_t alignment = given.has_tensor_map() ? TensorMap::kAlignment : std::ssize(part.bytes);
@@ -104,13 +129,15 @@ class ArgumentReader {
   const Scope& scope_;
   const bool cooperative_;
   std::vector<Use>& uses_;
+  std::vector<CallbackSite>& callbacks_;
 };
 
 }  // namespace
 
 absl::StatusOr<std::vector<KernelArgument>> ReadKernelArguments(const proto::Kernel& kernel, const Scope& scope,
-                                                                std::vector<Use>& uses) {
-  ArgumentReader reader(scope, kernel.launch().cooperative(), uses);
+                                                                std::vector<Use>& uses,
+                                                                std::vector<CallbackSite>& callbacks) {
+  ArgumentReader reader(scope, kernel.launch().cooperative(), uses, callbacks);
   std::vector<KernelArgument> arguments;
   for (const proto::Argument& argument : kernel.args()) {
     const std::string field = absl::StrCat("args[", arguments.size(), "]");

@@ -37,7 +37,9 @@ absl::Status Lowering::Lower(const ThunkList& thunks) {
 
 absl::StatusOr<Block> Lowering::LowerToBlock(const ThunkList& thunks) {
   Block outer = std::exchange(block_, {});
+  ++open_blocks_;
   THUNKRT_RETURN_IF_ERROR(Lower(thunks));
+  --open_blocks_;
   return std::exchange(block_, std::move(outer));
 }
 

@@ -14,6 +14,8 @@
 
 namespace thunkrt {
 
+class Mailbox;
+
 // The most commands that one program may become.
 inline constexpr int64_t kMaxCommands = 2'000'000;
 
@@ -40,6 +42,8 @@ class Lowering final : public CommandSink {
   // Appends a second copy of commands that were lowered before.
   absl::Status Duplicate(const Block& commands, Block& to);
 
+  // Of the thunk that is being lowered.
+  bool IsInLoopOrBranch() const { return open_blocks_ > 1; }
   // The size of each scratch slot.
   const std::vector<int64_t>& scratch_bytes() const { return scratch_bytes_; }
 
@@ -49,6 +53,10 @@ class Lowering final : public CommandSink {
   const LibraryOptions& library_options;
   // The program will be lowered again at other sizes, so thunks load now whatever kernels those may need.
   bool sizes_vary = false;
+  // The executor is in graph mode.
+  bool is_recorded = true;
+  // Not null if any thunk has callbacks().
+  Mailbox* mailbox = nullptr;
 
  private:
   absl::Status CheckCommandCount() const;
@@ -59,6 +67,7 @@ class Lowering final : public CommandSink {
   Block block_;
   const Thunk* current_ = nullptr;
   bool blamed_ = false;
+  int open_blocks_ = 0;
   int64_t command_count_ = 0;
 };
 

@@ -33,6 +33,7 @@ std::string Describe(const KernelParameter& parameter) {
 
 std::string Describe(const KernelArgument& argument) {
   if (argument.is_null) return "a null pointer";
+  if (argument.callback >= 0) return "a thunkrt::HostFunction";
   if (const auto* whole = std::get_if<StructArgument>(&argument.value)) {
     return absl::StrCat("a struct or tensor map of ", whole->bytes.size(), " bytes");
   }

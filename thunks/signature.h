@@ -13,6 +13,8 @@ struct KernelArgument {
   // Of the value, or of the buffer's elements.
   ElementType type = ElementType::kU32;
   bool is_null = false;
+  // For a thunkrt::HostFunction, whose bytes are known only once there is an executor: which of the kernel's it is.
+  int callback = -1;
 };
 
 // A pointer must be to the buffer's own elements, up to the sign of integers and the pairing of reals into complex

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "device/callback.h"
 #include "device/command.h"
 #include "thunks/scope.h"
 
@@ -43,6 +44,8 @@ class Thunk {
   // Of one execution by the textbook count, or 0 where that is not known.
   virtual double flops() const { return 0; }
   virtual bool allows_tf32() const { return false; }
+  // Where it may call the host.
+  virtual absl::Span<const CallbackSite> callbacks() const { return {}; }
 
   // "kernel", "gemm", ...: its field in proto::Thunk.
   std::string_view kind() const { return kind_; }

@@ -106,6 +106,14 @@ thunkrt_error* thunkrt_program_feed(const thunkrt_program* program, size_t index
   });
 }
 
+size_t thunkrt_program_callback_count(const thunkrt_program* program) {
+  return program ? program->program->callbacks().size() : 0;
+}
+
+const char* thunkrt_program_callback(const thunkrt_program* program, size_t index) {
+  return index < thunkrt_program_callback_count(program) ? program->program->callbacks()[index].c_str() : nullptr;
+}
+
 size_t thunkrt_program_size_count(const thunkrt_program* program) {
   return program ? program->program->sizes().size() : 0;
 }

@@ -33,7 +33,7 @@ extern "C" {
 #endif
 
 // Goes up when functions or fields are added. The library's must be at least the header's.
-#define THUNKRT_ABI_VERSION 3
+#define THUNKRT_ABI_VERSION 4
 int32_t thunkrt_abi_version(void);
 
 // ---- Errors
@@ -52,7 +52,7 @@ typedef enum thunkrt_code {
   THUNKRT_UNSUPPORTED = 5,
   // Memory, or a stated limit.
   THUNKRT_EXHAUSTED = 6,
-  // The device, a library or a custom call failed.
+  // The device, a library, a custom call, a callback or an Assert failed.
   THUNKRT_FAILED = 7
 } thunkrt_code;
 
@@ -110,6 +110,9 @@ size_t thunkrt_program_parameter_count(const thunkrt_program* program);
 thunkrt_error* thunkrt_program_parameter(const thunkrt_program* program, size_t index, thunkrt_port* port);
 size_t thunkrt_program_feed_count(const thunkrt_program* program);
 thunkrt_error* thunkrt_program_feed(const thunkrt_program* program, size_t index, thunkrt_port* port);
+// The names of the callbacks that an executor must be given. Each is valid as long as the program; null past the last.
+size_t thunkrt_program_callback_count(const thunkrt_program* program);
+const char* thunkrt_program_callback(const thunkrt_program* program, size_t index);
 
 // An integer that each run is given. The pointers are valid as long as the program.
 typedef struct thunkrt_size {
@@ -251,7 +254,7 @@ typedef struct thunkrt_executor_options {
   size_t struct_size;
   // For the arena.
   const thunkrt_allocator* allocator;
-  // What CustomCall thunks may name: functions, which are kept, and the paths of plugins.
+  // What CustomCall and Callback thunks may name: functions, which are kept, and the paths of plugins.
   const struct thunkrt_function* const* functions;
   size_t function_count;
   const char* const* plugins;

@@ -5,6 +5,7 @@
 #include "device/cuda/image_target.h"
 #include "device/cuda/nvrtc.h"
 #include "device/cuda/ptx_cost.h"
+#include "device/mailbox.h"
 
 namespace thunkrt::cuda {
 namespace {
@@ -18,8 +19,9 @@ struct LoadedImage {
 };
 
 // An InvalidArgument error means that the driver does not take this image.
-absl::StatusOr<std::shared_ptr<CUmod_st>> LoadImage(const std::string& image,
+absl::StatusOr<std::shared_ptr<CUmod_st>> LoadImage(const std::string& image, const Device& device,
                                                     const std::shared_ptr<const Context>& context) {
+  THUNKRT_RETURN_IF_ERROR(Mailbox::AwaitRunsBeforeLoad(device));
   const ScopedContext scope(*context);
   FinishCleanups();
   char log[4096] = {};
@@ -44,7 +46,7 @@ absl::StatusOr<LoadedImage> LoadBestImage(const ModuleCode& code, const Device& 
   THUNKRT_ASSIGN_OR_RETURN(const ImageChoice choice, ChooseImages(code, gpu.architecture));
   absl::Status first_refusal;
   for (const std::string_view image : choice.suitable) {
-    absl::StatusOr<std::shared_ptr<CUmod_st>> module = LoadImage(std::string(image), context);
+    absl::StatusOr<std::shared_ptr<CUmod_st>> module = LoadImage(std::string(image), device, context);
     if (module.ok()) return LoadedImage{*std::move(module), code.kernels, {}, EstimateCosts(code.ptx, code.kernels)};
     if (!absl::IsInvalidArgument(module.status())) return module.status();
     first_refusal.Update(module.status());
@@ -55,7 +57,7 @@ absl::StatusOr<LoadedImage> LoadBestImage(const ModuleCode& code, const Device& 
                    gpu.architecture, "; add a cubin or PTX for that, or source");
   }
   THUNKRT_ASSIGN_OR_RETURN(CompiledModule compiled, Compile(code, gpu.architecture, device.cache()));
-  THUNKRT_ASSIGN_OR_RETURN(auto module, LoadImage(compiled.cubin, context));
+  THUNKRT_ASSIGN_OR_RETURN(auto module, LoadImage(compiled.cubin, device, context));
   return LoadedImage{std::move(module), std::move(compiled.symbols), std::move(compiled.parameter_codes),
                      std::move(compiled.costs)};
 }

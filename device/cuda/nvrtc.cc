@@ -194,7 +194,8 @@ absl::StatusOr<CompiledModule> Compile(const ModuleCode& code, const std::string
     expressions.push_back(
         absl::StrCat("&thunkrt::detail::spelled<thunkrt::detail::Signature<decltype(&", name, ")>::type>"));
   }
-  const std::string text = code.Assemble(absl::StrCat(embedded::kCudaPrelude, embedded::kPrelude), "");
+  using namespace embedded;
+  const std::string text = code.Assemble(absl::StrCat(kCudaPrelude, kPrelude, kMailboxAbi, kCallHost), "");
   const std::vector<std::string> options = OptionsFor(code, architecture);
   std::vector<std::string_view> inputs = {text, kPtxCostVersion, kMiscompileVersion};
   inputs.insert(inputs.end(), options.begin(), options.end());

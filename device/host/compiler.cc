@@ -129,8 +129,8 @@ absl::StatusOr<DynamicLibrary> Build(ModuleCode code, const DiskCache& cache) {
                     DeviceLimits().max_shared_bytes_per_block, "];\n");
   }
   using namespace embedded;
-  const std::string text =
-      code.Assemble(absl::StrCat(kHostAbi, kHostPrelude, kHostMath, kPrelude, kHostEntry), epilogue);
+  const std::string text = code.Assemble(
+      absl::StrCat(kHostAbi, kHostPrelude, kHostMath, kPrelude, kMailboxAbi, kCallHost, kHostEntry), epilogue);
   std::vector<std::string_view> inputs = {kCommand, gnu_get_libc_version(), text};
   code.AppendHeaders(inputs);
 

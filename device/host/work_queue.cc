@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "base/exceptions.h"
-#include "device/host/worker_threads.h"
+#include "base/worker_threads.h"
 
 namespace thunkrt::host {
 namespace {

@@ -27,6 +27,8 @@ __device__ inline unsigned long long Nanoseconds() {
 namespace detail {
 // It leaves a mark in the PTX, by which the runtime tells a grid barrier from a loop whose length depends on data.
 __device__ inline void Pause() { asm volatile("// thunkrt.pause"); }
+// Between two looks for the host's answer.
+__device__ inline void AwaitHost(unsigned) { asm volatile("nanosleep.u32 200;"); }
 __device__ inline unsigned short FloatToHalf(float x) {
   unsigned short bits;
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));

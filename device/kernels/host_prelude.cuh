@@ -64,6 +64,11 @@ namespace detail {
 static thread_local host_abi::Block* block;
 
 inline void Pause() { block->pause(block); }
+inline void AwaitHost(unsigned looks) {
+  extern int SleepMicroseconds(unsigned time) asm("usleep");
+  if (looks > 1000) SleepMicroseconds(50);
+  Pause();
+}
 inline unsigned short FloatToHalf(float x) { return __builtin_bit_cast(unsigned short, static_cast<_Float16>(x)); }
 inline float HalfToFloat(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
 

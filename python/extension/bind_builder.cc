@@ -122,6 +122,14 @@ void AddCustomCall(ProgramBuilder& builder, const nb::dict& fields, const nb::li
   Check(builder.CustomCall(spec));
 }
 
+void AddCallback(ProgramBuilder& builder, const nb::dict& fields) {
+  CallbackSpec spec;
+  const Fields read(fields);
+  read("name", spec.name)("operands", spec.operands)("results", spec.results);
+  read("has_effects", spec.has_effects)("host_driven", spec.host_driven);
+  Check(builder.Callback(spec));
+}
+
 // Carries an exception of a scope's function past the builder, which must see a status to leave the scope.
 class Scopes {
  public:
@@ -233,6 +241,8 @@ void BindBuilder(nb::module_& module) {
       .def("fft", AddFft)
       .def("convolution", AddConvolution)
       .def("custom_call", AddCustomCall)
+      .def("callback", AddCallback)
+      .def("assert_", [](Self& self, BufferRef predicate, Text message) { Check(self.Assert(predicate, message)); })
       .def("thunk", AddFromJson)
       .def("copy", [](Self& self, BufferRef from, BufferRef to) { Check(self.Copy(from, to)); })
       .def("fill", [](Self& self, BufferRef buffer, Text value) { Check(self.Fill(buffer, value)); })

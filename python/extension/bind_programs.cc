@@ -149,6 +149,7 @@ void BindPrograms(nb::module_& module) {
       .def_prop_ro("name", [](const SavableProgram& self) { return self.program->name(); })
       .def("parameters", Parameters)
       .def("feeds", Feeds)
+      .def("callbacks", [](const SavableProgram& self) { return self.program->callbacks(); })
       .def("sizes", DeclaredSizes)
       .def("largest_types", LargestTypes)
       .def("resolve", Resolve)

@@ -1,5 +1,6 @@
 #include "python/extension/fields.h"
 
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
 #include "python/extension/buffer.h"
@@ -32,6 +33,14 @@ StructArg ToStructArg(const nb::dict& fields) {
   return result;
 }
 
+CallbackArg ToCallbackArg(const nb::dict& fields) {
+  CallbackArg function;
+  const Fields read(fields);
+  read("name", function.name)("operands", function.operands)("results", function.results);
+  read("has_effects", function.has_effects);
+  return function;
+}
+
 }  // namespace
 
 BufferArg ToBufferArg(nb::handle argument) {
@@ -46,6 +55,7 @@ KernelArg ToKernelArg(nb::handle argument) {
   if (kind == "size") return ToSizeArg(nb::borrow<nb::dict>(argument));
   if (kind == "tensor_map") return ToTensorMapArg(nb::borrow<nb::dict>(argument));
   if (kind == "struct") return ToStructArg(nb::borrow<nb::dict>(argument));
+  if (kind == "callback") return ToCallbackArg(nb::borrow<nb::dict>(argument));
   if (kind == "null") return NullArg{};
   if (kind == "stop_flag") return StopFlagArg{};
   return GridBarrierArg{};

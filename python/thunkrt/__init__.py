@@ -5,9 +5,11 @@ import typing as _typing
 from thunkrt import _wheels
 from thunkrt import triton as triton
 from thunkrt._arguments import BufferRef as BufferRef
+from thunkrt._arguments import HostFunction as HostFunction
 from thunkrt._arguments import Struct as Struct
 from thunkrt._array import Array as Array
 from thunkrt._builder import ProgramBuilder as ProgramBuilder
+from thunkrt._callbacks import host_driven as host_driven
 from thunkrt._devices import Device as Device
 from thunkrt._devices import MemoryUse as MemoryUse
 from thunkrt._devices import devices as devices
@@ -21,6 +23,7 @@ from thunkrt._diagnose import ThunkTime as ThunkTime
 from thunkrt._diagnose import check as check
 from thunkrt._diagnose import explain as explain
 from thunkrt._diagnose import profile as profile
+from thunkrt._errors import Aborted as Aborted
 from thunkrt._errors import Cancelled as Cancelled
 from thunkrt._errors import DeviceError as DeviceError
 from thunkrt._errors import Error as Error

@@ -11,7 +11,7 @@ from thunkrt._array import borrow_numpy
 from thunkrt._errors import Refused
 from thunkrt._sizes import Extent, SizeArgument, SizeExpr, depends_on_sizes
 
-type Argument = Use | np.generic | SizeExpr | SizeArgument | TensorMap | Struct | str
+type Argument = Use | np.generic | SizeExpr | SizeArgument | TensorMap | Struct | HostFunction | str
 
 STOP_FLAG = "stop_flag"
 GRID_BARRIER = "grid_barrier"
@@ -61,6 +61,17 @@ class Struct:
     _: dataclasses.KW_ONLY
     offsets: Sequence[int | None] | None = None
     bytes: int | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class HostFunction:
+    """A callback that a kernel takes as a thunkrt::HostFunction. `operands` and `results` are types, such as "f32[3]"."""
+
+    name: str
+    operands: Sequence[str] = ()
+    results: Sequence[str] = ()
+    _: dataclasses.KW_ONLY
+    has_effects: bool = False
 
 
 class BufferRef:
@@ -114,6 +125,8 @@ def encode(builder: object, argument: Argument) -> Any:
             return dict(kind="size", type=element_type, value=value)
         case TensorMap(use, fields):
             return dict(fields, kind="tensor_map", use=encode_use(builder, use))
+        case HostFunction():
+            return dict(dataclasses.asdict(argument), kind="callback")
         case Struct(members):
             offsets = [None] * len(members) if argument.offsets is None else argument.offsets
             if len(offsets) != len(members):

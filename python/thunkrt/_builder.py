@@ -230,6 +230,24 @@ class ProgramBuilder:
             fields | dict(has_effects=has_effects), [_arguments.encode_use(self, use) for use in args]
         )
 
+    def callback(
+        self,
+        name: str,
+        operands: Sequence[BufferRef] = (),
+        results: Sequence[BufferRef] = (),
+        *,
+        has_effects: bool = False,
+        host_driven: bool = False,
+    ) -> None:
+        """`name` is a key of the executor's `callbacks`."""
+        fields: dict[str, Any] = dict(name=name, has_effects=has_effects, host_driven=host_driven)
+        fields |= dict(operands=[self._own(each) for each in operands], results=[self._own(each) for each in results])
+        self._native.callback(fields)
+
+    def assert_(self, predicate: BufferRef, message: str) -> None:
+        """Stops the run with thunkrt.Aborted if the pred[] is false."""
+        self._native.assert_(self._own(predicate), message)
+
     def thunk(self, kind: str, /, **fields: Any) -> None:
         """Any kind that holds no other thunks, by the names in program.proto: thunk("barrier", buffers=[a, b])."""
 

@@ -33,9 +33,14 @@ class Timeout(Stopped, TimeoutError):
     """It passed its timeout."""
 
 
+class Aborted(Stopped, RuntimeError):
+    """An Assert was false, or a callback failed."""
+
+
 def from_status(code: str, message: bytes) -> Error:
     """For the extension, which raises the result."""
     kinds: dict[str, type[Error]] = {
+        "ABORTED": Aborted,
         "CANCELLED": Cancelled,
         "DEADLINE_EXCEEDED": Timeout,
         "RESOURCE_EXHAUSTED": OutOfResources,

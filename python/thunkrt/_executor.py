@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -51,7 +51,8 @@ class Executable:
 class Executor:
     """Runs an executable. Its runs follow one another, whichever threads start them.
 
-    plugins: shared libraries with the functions of CustomCall thunks.
+    plugins: shared libraries with the functions of CustomCall and Callback thunks.
+    callbacks: a function for each name of Program.callbacks. It takes NumPy arrays, and gives its result or a tuple.
     disable: names from thunkrt.optimizations().
     arena: memory for the temporaries that it shares with other executors.
     state: arrays on the device that every run uses in place, by buffer name. Runs are given the others.
@@ -63,6 +64,7 @@ class Executor:
         executable: Executable,
         *,
         plugins: Iterable[Path] = (),
+        callbacks: Mapping[str, Callable[..., Any]] | None = None,
         disable: Iterable[str] = (),
         arena: Arena | None = None,
         state: Mapping[str, Any] | None = None,
@@ -73,6 +75,8 @@ class Executor:
             raise TypeError(f"arena must be a thunkrt.Arena, not {arena!r}")
         if not isinstance(state, Mapping | None):
             raise TypeError(f"state must be a mapping from the names of buffers, not a {type(state).__name__}")
+        if not isinstance(callbacks, Mapping | None):
+            raise TypeError(f"callbacks must be a mapping from names, not a {type(callbacks).__name__}")
         settings = _options.as_text(options, disable)
         self.executable = executable
         self._context = executable._context
@@ -81,6 +85,7 @@ class Executor:
         self._native = executable._native.runner(
             settings,
             [os.fsencode(os.path.abspath(path)) for path in plugins],
+            dict(callbacks or {}),
             [self._state.buffers.get(port.name) for port in self.program.parameters],
             arena._native if arena else None,
             _arena_pool,

@@ -103,6 +103,11 @@ class Program:
         return tuple(Port(name, type, "infeed" if way else "outfeed") for name, type, way in self._native.feeds())
 
     @functools.cached_property
+    def callbacks(self) -> tuple[str, ...]:
+        """The names of the functions that an executor must be given."""
+        return tuple(self._native.callbacks())
+
+    @functools.cached_property
     def sizes(self) -> tuple[Size, ...]:
         """The integers that each run is given, as declared."""
         return tuple(Size(name, min, max, at_most or None) for name, min, max, at_most in self._native.sizes())

@@ -1,7 +1,9 @@
 // Operations that reach outside the program. Tokens carry nothing: steps with effects keep the order of the text.
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "absl/strings/strip.h"
+#include "emitter/hlo/graph/host_call.h"
 #include "emitter/hlo/graph/thunk_call.h"
 #include "emitter/hlo/import/site.h"
 #include "emitter/hlo/syntax/aliases.h"
@@ -27,8 +29,6 @@ constexpr std::string_view kSinks[] = {"xla.sdy.ShardingGroup", "dce_sink"};
 
 // Beginnings of the names of XLA's and JAX's own functions, which nobody registers here, and what each is for.
 constexpr std::pair<std::string_view, std::string_view> kForeign[] = {
-    {"xla_python_", "a host callback"},
-    {"xla_ffi_python_", "a host callback"},
     {"lapack_", "a LAPACK routine"},
     {"cusolver_", "a cuSOLVER routine"},
     {"cusparse_", "a cuSPARSE routine"},
@@ -92,6 +92,19 @@ struct FeedCall final : ThunkCall {
   std::string queue;
 };
 
+Imported ImportCallback(Site& site, const std::vector<Shape>& results) {
+  const auto call = std::make_shared<HostCall>();
+  for (const auto& [name, value] : ReadConfiguration(site.attributes)) {
+    REQUIRE(name == "name" || name == "host_driven", "a callback takes the attributes name and host_driven, not ",
+            name);
+    if (name == "name") call->name = value;
+    if (name == "host_driven") call->host_driven = value == "true";
+  }
+  const bool has_effects = site.attributes.Flag("custom_call_has_side_effect");
+  REQUIRE(!call->name.empty(), "a callback needs backend_config={name = \"...\"}");
+  return AddThunkCall(site.graph, call, site.operands, results, has_effects);
+}
+
 }  // namespace
 
 Imported ImportCustomCall(Site& site) {
@@ -102,6 +115,11 @@ Imported ImportCustomCall(Site& site) {
   if (std::ranges::count(kSinks, target) > 0 && results.empty())
     return site.graph.Step({.op = Op::kBarrier, .operands = site.operands, .has_effects = true}, {});
   if (target == "AllocateBuffer" && results.size() == 1) return Nodes{site.graph.Zeros(results[0])};
+  if (target == "thunkrt_callback") return ImportCallback(site, results);
+  if (target.starts_with("xla_") && absl::StrContains(target, "_python_")) {
+    return absl::UnimplementedError(absl::StrCat("\"", target, "\" is a host callback that JAX has lowered for XLA, ",
+                                                 "with no name; take the HLO from thunkrt.jit"));
+  }
   if (target.starts_with("__cublas") || target.starts_with("__cudnn"))
     return AlreadyOptimised(absl::StrCat("it calls ", target));
   for (const auto& [prefix, purpose] : kForeign) {

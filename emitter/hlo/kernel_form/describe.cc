@@ -73,6 +73,7 @@ class Describer {
       case Expr::Kind::kField:
       case Expr::Kind::kLane:
         return absl::StrCat(Text(x.operands), ".", x.constants[0]);
+      case Expr::Kind::kGlobalAddress:
       case Expr::Kind::kAddress:
         return x.buffer ? x.buffer.name() : absl::StrCat("scratch@", x.constants[0]);
       default:

@@ -36,16 +36,17 @@ inline Type Scalar(ElementType type) { return {{type}}; }
 // An expression has no effects, and reads no memory.
 struct Expr {
   enum class Kind : uint8_t {
-    kVariable,  // `name`
-    kLiteral,   // `literal`
-    kIndex,     // `index`
-    kCall,      // The function `name` of kernels/, with `type` if it has fields, `constants` and `operands`
-    kOperator,  // `name` is C's: a comparison, "&&", "||", "+", or "?" for the choice of three operands
-    kField,     // Field `constants[0]` of a record
-    kLane,      // Element `constants[0]` of a wide load or a tile's total
-    kRecord,    // Of `type`, from `operands`
-    kFloats,    // An array of `operands`
-    kAddress,   // Of `buffer`; without one, of the byte `constants[0]` of the kernel's scratch
+    kVariable,       // `name`
+    kLiteral,        // `literal`
+    kIndex,          // `index`
+    kCall,           // The function `name` of kernels/, with `type` if it has fields, `constants` and `operands`
+    kOperator,       // `name` is C's: a comparison, "&&", "||", "+", or "?" for the choice of three operands
+    kField,          // Field `constants[0]` of a record
+    kLane,           // Element `constants[0]` of a wide load or a tile's total
+    kRecord,         // Of `type`, from `operands`
+    kFloats,         // An array of `operands`
+    kAddress,        // Of `buffer`; without one, of the byte `constants[0]` of the kernel's scratch
+    kGlobalAddress,  // Of `buffer` in global memory, even if it has a home
   };
 
   Kind kind = Kind::kIndex;
@@ -248,6 +249,8 @@ struct Kernel {
   std::vector<Home> homes;
   // Arguments that are numbers, so that kernels that differ only in them are compiled once.
   std::vector<std::pair<std::string, int64_t>> scalars;
+  // The functions on the host that it may call, which are the variables `callback0` and so on.
+  std::vector<CallbackArg> callbacks;
   // Shared memory that holds nothing from one stage to the next.
   int64_t scratch_bytes = 0;
   // It has grid barriers, and there may be fewer than `blocks` blocks.
@@ -265,6 +268,9 @@ struct Kernel {
   // Scratch and homes together.
   int64_t shared_bytes() const;
 };
+
+// A persistent kernel that does not look at the stop flag runs no stage more often than this.
+inline constexpr double kMaxBlindTrips = 64;
 
 // What a home in shared memory takes.
 int64_t SharedBytes(BufferRef buffer);

@@ -32,4 +32,10 @@ __device__ inline bool GridStops(const volatile unsigned* flag, uint8_t* verdict
   return *verdict;
 }
 
+// An operand of thunkrt::CallHost() of which each thread has its own copy.
+template <typename T>
+__device__ inline auto ValueToHost(const T& value) {
+  return thunkrt::ToHost(&value);
+}
+
 }  // namespace hlo

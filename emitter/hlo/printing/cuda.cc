@@ -129,6 +129,8 @@ class BodyPrinter {
         return out_.Name(x.type) + "{" + Text(x.operands) + "}";
       case Expr::Kind::kFloats:
         return absl::StrCat("Floats<", x.operands.size(), ">{{", Text(x.operands), "}}");
+      case Expr::Kind::kGlobalAddress:
+        return out_.pointers.at(x.buffer);
       default:
         return x.buffer ? Array(x.buffer) : Scratch(x.constants[0]);
     }
@@ -338,6 +340,8 @@ std::string DeclareParameters(Output& out) {
   for (const auto& [name, value] : out.kernel.scalars) add("int64_t " + name, value);
   if (out.kernel.polls) add("const volatile unsigned* stop_flag", StopFlagArg());
   if (out.kernel.is_cooperative) add("unsigned* barrier", GridBarrierArg());
+  for (size_t i = 0; i < out.kernel.callbacks.size(); ++i)
+    add(absl::StrCat("thunkrt::HostFunction callback", i), out.kernel.callbacks[i]);
   for (const BufferArg& use : out.kernel.buffers) {
     const std::string name = absl::StrCat("p", out.pointers.size());
     out.pointers[use.buffer] = name;

@@ -28,7 +28,7 @@ constexpr Header kHeaders[] = {
     {"linear_algebra.cuh", embedded::kLinearAlgebra, "Cholesky SolveLower"},
     {"product.cuh", embedded::kProduct, "ProductTile"},
     {"fourier.cuh", embedded::kFourier, "Transform"},
-    {"persistent.cuh", embedded::kPersistent, "BlockStops GridStops SyncGrid"},
+    {"persistent.cuh", embedded::kPersistent, "BlockStops GridStops SyncGrid ValueToHost"},
 };
 
 bool Needs(const PrintedKernel& kernel, const Header& header) {
@@ -38,15 +38,17 @@ bool Needs(const PrintedKernel& kernel, const Header& header) {
 }
 
 // Far above the estimate, which is rough and is for an H100. Atomic updates may all meet at one address. A persistent
-// kernel has no bound: it is short, or watches the stop flag.
+// kernel has no bound: it is short, or watches the stop flag. Its code shows that it is short unless it may call the
+// host, and a stop ends that wait.
 std::optional<int64_t> MaxMicroseconds(const form::Kernel& kernel, const Target& target) {
-  if (kernel.stem.starts_with("resident_")) return std::nullopt;
+  const bool is_persistent = kernel.stem.starts_with("resident_");
+  if (is_persistent && (kernel.polls || kernel.callbacks.empty())) return std::nullopt;
   double time = 200 + 100 * target.WorkTime(kernel.work, kernel.blocks);
   if (form::Contains(kernel,
                      [](const form::Statement& statement) { return statement.get<form::Statement::Atomic>(); })) {
     time += 0.01 * static_cast<double>(kernel.work);
   }
-  return static_cast<int64_t>(std::min(time, 1e15));
+  return static_cast<int64_t>(std::min(is_persistent ? form::kMaxBlindTrips * time : time, 1e15));
 }
 
 }  // namespace

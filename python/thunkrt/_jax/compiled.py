@@ -1,6 +1,7 @@
 """A jitted function's program for one signature."""
 
 import dataclasses
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,7 +11,7 @@ from thunkrt import _core
 from thunkrt._devices import Device
 from thunkrt._errors import Refused
 from thunkrt._executor import Executable, Executor
-from thunkrt._jax import closed_over, lowering, values
+from thunkrt._jax import callbacks, closed_over, lowering, values
 from thunkrt._jax.arguments import Names, Numbers
 from thunkrt._program import Program
 
@@ -59,10 +60,15 @@ class Compiled:
             raise
         self.executor = Executor(
             Executable(program, settings.device),
+            callbacks=callbacks.find(program.callbacks),
             disable=settings.disable,
             _arena_pool=arenas,
             **settings.executor,
         )
+        # A call with effects waits for its run, as any with a timeout does. That keeps them in order between calls.
+        waits = settings.timeout is None and lowered.effects.has_any and program.callbacks
+        self._timeout = math.inf if waits else settings.timeout
+        self._follows_jax = lowered.effects.has_ordered
         context = self.executor._context
         try:
             self._closed_over = tuple(closed_over.snapshot(context, value) for value in lowered.closed_over)

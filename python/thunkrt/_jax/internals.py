@@ -1,13 +1,17 @@
 """All that is used of JAX beyond its public interface, so that a new release of JAX is checked against one file."""
 
-from collections.abc import Callable, Collection, Mapping
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
-from jax._src import callback, checkify, config, core, dtypes, xla_bridge
+from jax._src import callback, checkify, config, core, debugging, dtypes, xla_bridge
 from jax._src.cudnn import fused_attention_stablehlo
 from jax._src.interpreters import mlir, pxla
 from jax._src.lax import lax, linalg
 from jax._src.lax.control_flow import conditionals
+from jax.extend.mlir import ir
 
 # The settings that tracing depends on, as a hashable value.
 trace_context: Callable[[], Any] = config.trace_context
@@ -32,7 +36,6 @@ def weakly_typed(array: Any) -> Any:
 
 
 platform_index_p = conditionals.platform_index_p
-pure_callback_p = callback.pure_callback_p
 geqp3_p = linalg.geqp3_p
 
 
@@ -93,6 +96,42 @@ def default_lowering(primitive: Any) -> Any:
     return mlir._lowerings[primitive].rule
 
 
-def ignore_debug_checks(platform: str) -> None:
-    """Outside checkify.checkify, checkify.debug_check does nothing and checkify.check is an error."""
-    register_lowering(platform, checkify.check_p, checkify.check_lowering_rule_unsupported)
+def allow_callbacks(platform: str, retarget: Callable[[Any, Any, Any], None]) -> None:
+    """Lowers callbacks as for a CPU. `retarget` is given the custom call, the function, and what JAX wraps that in."""
+    emit = callback.emit_python_callback
+
+    @functools.wraps(emit)
+    def emit_for_platform(ctx: Any, callback: Any, *args: Any, **kwargs: Any) -> Any:
+        if tuple(ctx.module_context.platforms) != (platform,):
+            return emit(ctx, callback, *args, **kwargs)
+        as_cpu = ctx.replace(module_context=ctx.module_context.replace(platforms=("cpu",), backend=None))
+        results, token, checked = emit(as_cpu, callback, *args, **kwargs | dict(sharding=None))
+        operations = ir.InsertionPoint.current.block.operations
+        retarget(operations[len(operations) - 1], callback, checked)
+        return results, token, checked
+
+    # JAX exports it from two modules, and a library may have imported it by name.
+    for module in list(sys.modules.values()):
+        if type(module) is type(sys) and vars(module).get("emit_python_callback") is emit:
+            vars(module)["emit_python_callback"] = emit_for_platform
+    register_lowering(platform, debugging.debug_callback_p, debugging.debug_callback_lowering)
+    register_lowering(platform, debugging.debug_print_p, debugging.debug_print_lowering_rule)
+    register_lowering(platform, checkify.check_p, checkify.check_lowering_rule)
+
+
+def layers_of_callback(function: Any) -> Iterator[Any]:
+    """The function, and those that JAX has wrapped in it, down to the user's."""
+    while function is not None:
+        yield function
+        if isinstance(function, functools.partial):
+            function = function.func
+        elif isinstance(function, callback._FlatCallback):
+            function = function.callback_func
+        elif inspect.isfunction(function) and function.__module__ in (callback.__name__, debugging.__name__):
+            function = inspect.getclosurevars(function).nonlocals.get("callback")
+        else:
+            return
+
+
+def is_breakpoint(function: Any) -> bool:
+    return str(getattr(function, "__module__", "")).startswith("jax._src.debugger")

@@ -88,7 +88,9 @@ class Jitted(Generic[P, R]):  # noqa: UP046
             if isinstance(leaf := leaves[i], Array):
                 # A view would keep the memory from being updated in place.
                 leaf._view, leaf._last_kind = None, kind
-        results = self._dispatcher.launch(compiled.executor._native, buffers, compiled._results, self._settings.timeout)
+        if compiled._follows_jax:
+            jax.effects_barrier()
+        results = self._dispatcher.launch(compiled.executor._native, buffers, compiled._results, compiled._timeout)
         for i, _ in compiled._donated:
             if isinstance(leaf := leaves[i], Array):
                 leaf._buffer = None

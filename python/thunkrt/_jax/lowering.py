@@ -10,11 +10,10 @@ import numpy as np
 from jax.interpreters import partial_eval
 
 from thunkrt._errors import Refused
-from thunkrt._jax import constants, internals, platforms
+from thunkrt._jax import callbacks, constants, internals, platforms
 from thunkrt._jax.values import Kind, kind_like
 
 _UNSUPPORTED = {
-    **dict.fromkeys(("pure_callback", "io_callback", "debug_callback", "debug_print"), "a host callback"),
     **dict.fromkeys(("qr", "geqrf", "geqp3", "householder_product"), "a QR decomposition"),
     **dict.fromkeys(("eig", "eigh", "schur", "hessenberg", "tridiagonal"), "an eigenvalue decomposition"),
     "svd": "a singular value decomposition",
@@ -28,6 +27,7 @@ class Lowering:
     results: list[Kind]
     result_tree: Any
     jaxpr: Any
+    effects: callbacks.Effects
 
 
 def _primitives(jaxpr: Any) -> Iterator[str]:
@@ -80,6 +80,7 @@ def lower(
     traced = _flattened(traced, large)
     try:
         lowered = traced.lower(lowering_platforms=(platforms.HOST if on_host else platforms.GPU,))
+        effects = callbacks.take_effects(lowered, traced.jaxpr)
         closed_over += constants.hoist(lowered.compiler_ir())
         hlo = lowered.as_text(dialect="hlo")
     except (NotImplementedError, ValueError):
@@ -87,4 +88,4 @@ def lower(
         raise
     finally:
         internals.forget_lowering(traced.jaxpr)
-    return Lowering(hlo, closed_over, [kind_like(aval) for aval in jaxpr.out_avals], result_tree, traced.jaxpr)
+    return Lowering(hlo, closed_over, [kind_like(aval) for aval in jaxpr.out_avals], result_tree, traced.jaxpr, effects)

@@ -12,7 +12,7 @@ from jax.extend.core.primitives import cond_p
 from jax.interpreters import mlir
 from jax.lax import linalg
 
-from thunkrt._jax import internals, operations, tridiagonal
+from thunkrt._jax import callbacks, internals, operations, tridiagonal
 
 GPU, HOST = "thunkrt", "thunkrt_host"
 
@@ -22,7 +22,6 @@ Branches = Sequence[Sequence[str] | None]
 # JAX cannot lower these for our platforms, and leaves dead code in the bodies of a while_loop or a linear solve. Each
 # becomes a custom call that the emitter drops if it is dead, and refuses if it is not.
 _STAND_INS = {
-    internals.pure_callback_p: "xla_python_callback",
     internals.geqp3_p: "lapack_geqp3",
     linalg.eig_p: "lapack_geev",
     linalg.eigh_p: "lapack_syevd",
@@ -57,9 +56,9 @@ def _register(platform: str) -> None:
             parameters["branches_platforms"] = _with_branch_for(platform, branches)
         return internals.default_lowering(cond_p)(context, *operands, **parameters)
 
+    callbacks.register(platform)
     operations.register(platform)
     internals.allow_donation(platform)
-    internals.ignore_debug_checks(platform)
     internals.register_lowering(platform, internals.platform_index_p, platform_index)
     internals.register_lowering(platform, cond_p, cond)
     internals.register_lowering(

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "base/status.h"
+#include "emitter/hlo/kernel_form/merging/host_calls.h"
 #include "emitter/hlo/kernel_form/merging/persistent.h"
 
 namespace thunkrt::hlo::form {
@@ -10,6 +11,8 @@ namespace {
 
 // One kernel compiles on one core, at a few thousand statements a second.
 constexpr int64_t kMaxStatements = 12'000;
+// Also keeps the pointers to those arrays within the limit on a kernel's parameters.
+constexpr int64_t kStatementsPerHostArray = 4;
 // Leaves each thread of a grid 128 registers.
 constexpr int64_t kGridThreads = 512;
 constexpr int64_t kMaxThreads = 1024;
@@ -34,6 +37,11 @@ std::optional<Extent> Measure(const Launch& launch, const Merging& merging) {
     return Extent{total.statements, kernel.blocks * kernel.threads, target.launch_time + merging.WorkTime(kernel)};
   }
   if (launch.task->get<Task::Barrier>()) return total;
+  if (CanCallHost(*launch.task)) {
+    const Touched arrays = TouchedBy(*launch.task);
+    return Extent{kStatementsPerHostArray * (1 + std::ssize(arrays.reads) + std::ssize(arrays.writes)), 0,
+                  target.launch_time};
+  }
   if (launch.bodies.empty()) return std::nullopt;
   for (const Launches& body : launch.bodies) {
     for (const Launch& inner : body) {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/math.h"
+#include "emitter/hlo/kernel_form/merging/host_calls.h"
 
 namespace thunkrt::hlo::form {
 namespace {
@@ -15,7 +16,6 @@ constexpr int64_t kMaxGridTurns = 8;
 
 // Whether some stage may run so often that the kernel must look at the stop flag.
 bool IsLong(const Task& task, double times = 1) {
-  constexpr double kMaxBlindTrips = 64;
   if (const auto* loop = task.get<Task::Loop>()) times *= loop->count ? static_cast<double>(*loop->count) : HUGE_VAL;
   return times > kMaxBlindTrips || std::ranges::any_of(task.bodies, [&](const Tasks& body) {
            return std::ranges::any_of(body, [&](const Task& inner) { return IsLong(inner, times); });
@@ -38,6 +38,8 @@ void PersistentKernel::Survey(const Launch& launch) {
     most_blocks_ = std::max(most_blocks_, kernel->blocks);
   } else if (!launch.bodies.empty()) {
     std::ranges::copy(TouchedBy(*launch.task).reads, std::back_inserter(controls_));
+  } else if (CanCallHost(*launch.task)) {
+    std::ranges::copy(TouchedBy(*launch.task).writes, std::back_inserter(from_host_));
   }
   for (const Launches& body : launch.bodies) {
     for (const Launch& inner : body) Survey(inner);
@@ -84,6 +86,7 @@ void PersistentKernel::ChooseHomes() {
   }
   absl::flat_hash_set<BufferRef> changing(written.begin(), written.end());
   changing.insert(root_.task->results.begin(), root_.task->results.end());
+  changing.insert(from_host_.begin(), from_host_.end());
   out_.WritesOnly(std::move(changing));
   std::ranges::stable_sort(written, {}, SharedBytes);
   int64_t room = merging_.target.shared_bytes - scratch;
@@ -127,6 +130,10 @@ double PersistentKernel::Add(const Launches& launches) {
     if (launch.task->get<Task::Loop>()) time += AddLoop(launch);
     if (launch.task->get<Task::Branch>()) time += AddBranch(launch);
     if (!launch.chains.empty()) time += AddStage(launch);
+    if (!CanCallHost(*launch.task)) continue;
+    // It takes as long wherever it stands, and so adds nothing to the estimate. It may have stopped the run.
+    AddHostCall(out_, *launch.task);
+    if (out_.kernel().polls) out_.Add({Statement::Assign{"since_poll", Constant(ElementType::kF32, 1)}});
   }
   return time;
 }

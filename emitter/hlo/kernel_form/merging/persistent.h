@@ -14,7 +14,7 @@ namespace thunkrt::hlo::form {
 
 class PersistentKernel {
  public:
-  // `root` is a loop or branch of single stages, barriers, loops and branches.
+  // `root` is a loop or branch of single stages, calls of the host, barriers, loops and branches.
   PersistentKernel(const Launch& root, const Team& team, const Merging& merging);
 
   // Whether it must be given a pred[] for the kernel's own use.
@@ -45,6 +45,8 @@ class PersistentKernel {
   absl::flat_hash_map<const Launch*, KernelPtr> kernels_;
   // The predicates and indices of loops and branches, which all threads read.
   Buffers controls_;
+  // The results of calls of the host.
+  Buffers from_host_;
   int64_t most_blocks_ = 1;
   BufferRef verdict_;
 };

@@ -1,4 +1,4 @@
-#include "device/host/worker_threads.h"
+#include "base/worker_threads.h"
 
 #include <chrono>
 #include <condition_variable>
@@ -10,7 +10,7 @@
 
 #include "base/per_process.h"
 
-namespace thunkrt::host {
+namespace thunkrt {
 namespace {
 
 class WorkerThreads {
@@ -59,4 +59,4 @@ class WorkerThreads {
 
 bool RunOnWorkerThread(absl::AnyInvocable<void()> job) { return PerProcess<WorkerThreads>().Run(std::move(job)); }
 
-}  // namespace thunkrt::host
+}  // namespace thunkrt
