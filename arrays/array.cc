@@ -113,16 +113,20 @@ void Array::ReturnToLender(std::shared_ptr<Stream> stream) {
   memory = std::move(memory_);
 }
 
+Loan Array::Hold() {
+  if (client_.is_abandoned()) return {nullptr, nullptr};
+  const std::lock_guard lock(client_.mutex_);
+  ++holders_;
+  return {shared_from_this(), nullptr};
+}
+
 absl::StatusOr<Loan> Array::Lend(const std::shared_ptr<Stream>& stream, bool as_peer, Waiter& waiter) {
   THUNKRT_RETURN_IF_ERROR(client_.CheckProcess());
-  std::unique_lock lock(client_.mutex_);
-  ++holders_;
-  lock.unlock();
-  Loan loan(shared_from_this(), nullptr);
+  Loan loan = Hold();
   client_.Reap();
   // A capture cannot wait for an event from outside it.
   const bool host_waits = !stream || stream->IsCapturing();
-  lock.lock();
+  std::unique_lock lock(client_.mutex_);
   THUNKRT_RETURN_IF_ERROR(FencePeers(stream.get()));
   if (host_waits) {
     lock.unlock();

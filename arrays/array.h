@@ -71,6 +71,9 @@ class Array : public std::enable_shared_from_this<Array> {
   absl::Status CopyTo(Array& to, Waiter& waiter);
   absl::StatusOr<HostArray> ToHost(Waiter& waiter);
 
+  // Keeps it from being donated, and waits for nothing.
+  Loan Hold();
+
   // For sharing memory with other libraries, whose streams are given as borrowed ones.
 
   // Treats what is on `stream` so far as having written it.

@@ -13,6 +13,7 @@ namespace {
 
 constexpr int64_t kIdleShareOfMemory = 8;
 constexpr double kSecondsForStoppedWork = 0.5;
+constexpr double kSecondsBeforeInterrupting = 1;
 
 bool AllHaveEnded(const std::vector<std::shared_ptr<Execution>>& executions) {
   return std::ranges::all_of(executions, &Execution::HasEnded);
@@ -195,9 +196,27 @@ void Client::StopAll(const absl::Status& reason, Waiter& waiter) {
   AwaitBriefly(runs, waiter);
 }
 
+void Client::InterruptOwnRuns(Waiter& waiter) {
+  if (abandoned_) return;
+  Executions runs;
+  {
+    const std::lock_guard lock(mutex_);
+    std::ranges::copy_if(in_flight_, std::back_inserter(runs), [](const auto& each) {
+      return each->held_.runner != nullptr && each->thread_ == std::this_thread::get_id();
+    });
+  }
+  AwaitFor(kSecondsBeforeInterrupting, runs, waiter);
+  for (auto run = runs.rbegin(); run != runs.rend(); ++run) (*run)->Stop(Interrupted());
+  AwaitBriefly(runs, waiter);
+}
+
 void Client::AwaitBriefly(const Executions& stopped, Waiter& waiter) {
-  const Watch::Clock::time_point end = Watch::After(kSecondsForStoppedWork);
-  const auto is_over = [&] { return AllHaveEnded(stopped) || Watch::Clock::now() >= end; };
+  AwaitFor(kSecondsForStoppedWork, stopped, waiter);
+}
+
+void Client::AwaitFor(double seconds, const Executions& executions, Waiter& waiter) {
+  const Watch::Clock::time_point end = Watch::After(seconds);
+  const auto is_over = [&] { return AllHaveEnded(executions) || Watch::Clock::now() >= end; };
   waiter.Block([&] { PollUntil(is_over, absl::OkStatus).IgnoreError(); });
   Reap();
 }

@@ -48,6 +48,9 @@ class Client {
   void Reap() { Reap(nullptr); }
   // Stops all runs, and gives them a moment to end.
   void StopAll(const absl::Status& reason, Waiter& waiter);
+  // After an interrupt that no wait of this library saw: gives the runs that this thread started a second to end, so
+  // that what they were donated is not lost, and stops those that go on.
+  void InterruptOwnRuns(Waiter& waiter);
 
   // Of arrays alone.
   MemoryPool::Use memory_use() const { return pool_.use(); }
@@ -98,6 +101,7 @@ class Client {
   void StopSources(const Execution& execution, const absl::Status& reason, const Runner* spared);
   // Stopped work still writes for a moment, perhaps to memory that the caller goes on to use.
   void AwaitBriefly(const Executions& stopped, Waiter& waiter);
+  void AwaitFor(double seconds, const Executions& executions, Waiter& waiter);
   absl::Status CopyAndWait(const void* from, void* to, int64_t bytes);
 
   const std::shared_ptr<Device> device_;

@@ -177,13 +177,17 @@ absl::StatusOr<bool> Runner::StartInTurn(Call& call, const std::shared_ptr<Execu
     THUNKRT_RETURN_IF_ERROR(Capture(call, waiter));
     return true;
   }
-  THUNKRT_RETURN_IF_ERROR(MakeRoom(*execution->stop_, waiter));
+  THUNKRT_RETURN_IF_ERROR(MakeRoom(call, *execution->stop_, waiter));
   THUNKRT_RETURN_IF_ERROR(execution->status());
   THUNKRT_RETURN_IF_ERROR(Start(call, execution, waiter));
   return false;
 }
 
-absl::Status Runner::MakeRoom(const StopToken& stop, Waiter& waiter) {
+const void* Runner::ArenaUser(const Call& call) const {
+  return call.stream ? static_cast<const void*>(this) : &executor_->stream();
+}
+
+absl::Status Runner::MakeRoom(const Call& call, const StopToken& stop, Waiter& waiter) {
   while (true) {
     client_.Reap();
     // Of each runner that counts.
@@ -204,7 +208,7 @@ absl::Status Runner::MakeRoom(const StopToken& stop, Waiter& waiter) {
       }
     }
     const bool is_full = runs >= kMaxRunsInFlight || (runs >= kRunsAlwaysAllowed && bytes > kMaxBytesInFlight) ||
-                         (runners.size() > 1 && arena_pool_->IsCrowded(this));
+                         (runners.size() > 1 && arena_pool_->IsCrowded(ArenaUser(call)));
     if (!is_full) return absl::OkStatus();
     const auto one_has_ended = [&] { return std::ranges::any_of(oldest, &Execution::HasEnded); };
     THUNKRT_RETURN_IF_ERROR(waiter.Until(one_has_ended, &stop, /*spin=*/!client_.is_host()));

@@ -85,7 +85,9 @@ class Runner : public std::enable_shared_from_this<Runner> {
   absl::Status CheckCall(const Call& call) const;
   // Gives whether the run was captured.
   absl::StatusOr<bool> StartInTurn(Call& call, const std::shared_ptr<Execution>& execution, Waiter& waiter);
-  absl::Status MakeRoom(const StopToken& stop, Waiter& waiter);
+  // Who takes the call's arena. Runners that share a stream follow one another there, so they count as one.
+  const void* ArenaUser(const Call& call) const;
+  absl::Status MakeRoom(const Call& call, const StopToken& stop, Waiter& waiter);
   absl::Status Capture(const Call& call, Waiter& waiter);
   absl::Status Start(Call& call, const std::shared_ptr<Execution>& execution, Waiter& waiter);
   Originals SetAsideWhatOthersSee(Call& call);

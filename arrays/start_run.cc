@@ -82,7 +82,7 @@ absl::Status Runner::Complete(Call& call, Execution& execution, Waiter& waiter) 
                                  : client_.Allocate(std::move(shape), waiter, !parameter.sized_type.empty(), stop));
   }
   if (const int64_t bytes = executor_->arena_bytes(); arena_pool_ && bytes > 0) {
-    const auto take = [&] { return arena_pool_->Take(this, bytes, last_arena_); };
+    const auto take = [&] { return arena_pool_->Take(ArenaUser(call), bytes, last_arena_); };
     absl::StatusOr<Memory> arena = client_.RetryWithMoreMemory(take, waiter, stop);
     if (!arena.ok()) return At(absl::StrCat("the arena needs ", bytes, " bytes"), arena.status());
     execution.held_.arena = *std::move(arena);
