@@ -1,5 +1,6 @@
 """What thunkrt's targets need in a WORKSPACE: its own, or that of a project which embeds it."""
 
+load(":pjrt.bzl", "pjrt_headers")
 load(":repos.bzl", "conda_deps", "local_cuda")
 
 def _stub_impl(ctx):
@@ -10,7 +11,7 @@ _stub = repository_rule(implementation = _stub_impl, local = True)
 
 # buildifier: disable=unnamed-macro
 def thunkrt_dependencies():
-    """Defines @deps and @cuda."""
+    """Defines @deps, @cuda and @pjrt."""
 
     # Bazel's built-in packages load these; without stand-ins it would download them.
     for name in ["bazel_skylib", "remote_coverage_tools", "rules_cc", "rules_python"]:
@@ -18,3 +19,4 @@ def thunkrt_dependencies():
             _stub(name = name)
     conda_deps(name = "deps")
     local_cuda(name = "cuda")
+    pjrt_headers(name = "pjrt")

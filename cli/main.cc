@@ -8,6 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "base/release.h"
 #include "base/status.h"
 #include "cli/commands.h"
 #include "cli/termination.h"
@@ -19,8 +20,6 @@
 
 namespace thunkrt::cli {
 namespace {
-
-constexpr std::string_view kVersion = "0.1.0";
 
 CLI::Validator Number(bool zero_allowed) {
   const auto check = [zero_allowed](const std::string& text) -> std::string {
@@ -213,7 +212,7 @@ std::vector<std::string> ArgumentsForParser(int argc, char** argv) {
 
 Outcome Main(int argc, char** argv) {
   CLI::App app("Runs programs of thunks on a GPU as one graph, or on the host device.", "thunkrt");
-  app.set_version_flag("--version", absl::StrCat("thunkrt ", kVersion, " (format version ", kFormatVersion, ")"));
+  app.set_version_flag("--version", absl::StrCat("thunkrt ", kRelease, " (format version ", kFormatVersion, ")"));
   app.footer(
       "Exit status: 0 success, 1 results differ or check found a mistake, 2 refused input, 3 the run failed or was "
       "stopped.");

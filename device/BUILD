@@ -8,6 +8,7 @@ package(default_visibility = [
     "//device:__subpackages__",
     "//diagnose:__subpackages__",
     "//examples:__subpackages__",
+    "//pjrt:__subpackages__",
     "//python:__subpackages__",
     "//runtime:__subpackages__",
     "//tests:__subpackages__",

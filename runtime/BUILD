@@ -17,6 +17,7 @@ cc_library(
         "//cli:__subpackages__",
         "//diagnose:__subpackages__",
         "//examples:__subpackages__",
+        "//pjrt:__subpackages__",
         "//python:__subpackages__",
         "//tests:__subpackages__",
     ],

@@ -1,0 +1,32 @@
+// PJRT's buffer: an array that may be deleted or donated while the front end still holds it. Usable from any thread.
+#pragma once
+
+#include <list>
+#include <mutex>
+
+#include "pjrt/client.h"
+
+struct PJRT_Buffer {
+  PJRT_Buffer(PJRT_Client& client, thunkrt::arrays::ArrayPtr array)
+      : client(client), shape(array->shape()), array_(std::move(array)) {}
+  // For the result of a run that never started.
+  PJRT_Buffer(PJRT_Client& client, thunkrt::Shape shape, absl::Status failure)
+      : client(client), shape(std::move(shape)), failure_(std::move(failure)) {}
+
+  absl::StatusOr<thunkrt::arrays::ArrayPtr> array() const;
+  void Delete();
+  bool IsDeleted() const;
+
+  // While another library refers to the memory, it stays and is not overwritten.
+  absl::Status AddExternalReference();
+  absl::Status DropExternalReference();
+
+  PJRT_Client& client;
+  const thunkrt::Shape shape;
+
+ private:
+  mutable std::mutex mutex_;
+  thunkrt::arrays::ArrayPtr array_;
+  absl::Status failure_;
+  std::list<thunkrt::arrays::Loan> loans_;
+};
