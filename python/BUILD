@@ -3,6 +3,7 @@ sh_binary(
     name = "package",
     srcs = ["package.sh"],
     data = glob([
+        "jax_plugins/*.py",
         "thunkrt/**/*.py",
         "thunkrt/*.pyi",
     ]) + [

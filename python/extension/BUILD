@@ -16,6 +16,7 @@ cc_binary(
         "//diagnose",
         "//emitter:program_builder",
         "//emitter/hlo",
+        "//pjrt",
         "//runtime",
         "@python//:dlpack",
         "@python//:nanobind",

@@ -5,6 +5,7 @@
 #include "device/registry.h"
 #include "python/extension/bindings.h"
 #include "python/extension/buffer.h"
+#include "python/extension/release.h"
 
 namespace thunkrt::python {
 namespace {
@@ -26,9 +27,12 @@ Context* Open(std::string_view id) {
 ForeignStream Wrap(Context& context, uintptr_t handle, nb::object owner) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   const StreamOptions options{.native_stream = reinterpret_cast<void*>(handle)};
-  const auto both = std::make_shared<std::pair<nb::object, std::shared_ptr<Stream>>>(
-      std::move(owner), Value(context.client->device()->CreateStream(options)));
-  return {{both, both->second.get()}};
+  std::shared_ptr<Stream> stream = Value(context.client->device()->CreateStream(options));
+  Stream* const address = stream.get();
+  return {{address, [stream = std::move(stream), owner = std::move(owner)](Stream*) mutable {
+             stream = nullptr;
+             Release([owner = std::move(owner)] {});
+           }}};
 }
 
 nb::object Empty(Context& context, std::string_view type, bool varies) {
@@ -45,7 +49,8 @@ nb::object Pinned(Context& context, std::string_view type) {
 nb::object Borrow(Context& host, uintptr_t address, std::string_view type, bool writable, nb::object owner) {
   Shape shape = ParseShape(type);
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  Memory memory(reinterpret_cast<void*>(address), shape.bytes(), [owner = std::move(owner)] {});
+  Memory memory(reinterpret_cast<void*>(address), shape.bytes(),
+                [owner = std::move(owner)]() mutable { Release([owner = std::move(owner)] {}); });
   arrays::ArrayPtr array = host.client->Borrow(std::move(shape), std::move(memory));
   if (!writable) array->MakeReadOnly();
   return NewBuffer(host, std::move(array));
@@ -64,6 +69,11 @@ void ReleaseMemory(const Context& context) {
 void StopAll(const Context& context) {
   GilWaiter waiter;
   context.client->StopAll(absl::CancelledError("the run was stopped: the process is ending"), waiter);
+}
+
+void InterruptOwnRuns(const Context& context) {
+  GilWaiter waiter;
+  context.client->InterruptOwnRuns(waiter);
 }
 
 void BindContext(nb::module_& module) {
@@ -90,6 +100,7 @@ void BindContext(nb::module_& module) {
       .def("forget_all", [](Context& self) { const auto seen = std::exchange(self.seen, {}); })
       .def("release_memory", ReleaseMemory)
       .def("abandon", [](const Context& self) { self.client->Abandon(); })
+      .def("interrupt_own_runs", InterruptOwnRuns)
       .def("stop_all", StopAll);
 }
 

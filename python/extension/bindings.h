@@ -20,6 +20,7 @@ struct SavableProgram {
 void BindArrays(nb::module_& module);
 void BindBuilder(nb::module_& module);
 void BindDiagnose(nb::module_& module);
+void BindPjrt(nb::module_& module);
 void BindPrograms(nb::module_& module);
 void BindRunning(nb::module_& module);
 void BindTypes(nb::module_& module);

@@ -1,5 +1,5 @@
-// What Python holds of the arrays library's objects. Used only with the GIL held, which the library then also has
-// whenever it calls a release function, and so lets go of a Python object.
+// What Python holds of the arrays library's objects. Used only with the GIL held. The PJRT plugin shares them and
+// does not hold it, so a release function lets go of a Python object through Release().
 #pragma once
 
 #include <memory>

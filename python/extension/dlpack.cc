@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "python/extension/buffer.h"
+#include "python/extension/release.h"
 
 namespace thunkrt::python {
 namespace {
@@ -63,7 +64,7 @@ nb::object Import(Context& context, nb::handle capsule, bool accept_copy) {
 
   PyCapsule_SetName(capsule.ptr(), kUsedName<Managed>);
   Memory memory(static_cast<char*>(tensor.data) + tensor.byte_offset, shape.bytes(), [managed] {
-    if (managed->deleter != nullptr) managed->deleter(managed);
+    if (managed->deleter != nullptr) Release([managed] { managed->deleter(managed); });
   });
   arrays::ArrayPtr array = context.client->Borrow(std::move(shape), std::move(memory));
   if (!writable) array->MakeReadOnly();

@@ -1,4 +1,4 @@
 {
-  global: PyInit__core;
+  global: PyInit__core; GetPjrtApi;
   local: *;
 };

@@ -10,4 +10,5 @@ NB_MODULE(_core, module) {
   thunkrt::python::BindBuilder(module);
   thunkrt::python::BindRunning(module);
   thunkrt::python::BindDiagnose(module);
+  thunkrt::python::BindPjrt(module);
 }

@@ -14,6 +14,9 @@ from thunkrt._errors import Deleted, Refused
 _DLPACK_PINNED = 3
 _DLPACK_MANAGED = 13
 _NO_ORDER = -1
+# The platform of the PJRT plugin, and its device once JAX has started it.
+PLUGIN = "thunkrt"
+plugin_context: dict[str, _core.Context] = {}
 
 
 def is_immutable(value: object) -> bool:
@@ -23,6 +26,12 @@ def is_immutable(value: object) -> bool:
 
 def is_jax_array(value: object) -> bool:
     return is_immutable(value) and not isinstance(value, Array)
+
+
+def plugin_buffer(array: Any) -> _core.Buffer | None:
+    """The very buffer of a JAX array, if that is on the plugin's device. Nothing waits."""
+    context = plugin_context.get(next(iter(array.devices())).platform)
+    return _core.buffer_of_jax_array(context, array.unsafe_buffer_pointer()) if context else None
 
 
 def has_dlpack(value: object) -> bool:
@@ -89,7 +98,7 @@ class Exchange:
             return borrow_numpy(array)
         if is_jax_array(value) and value.is_deleted():
             raise Deleted("the array has been donated or deleted")
-        buffer = self._import(value, may_copy)
+        buffer = (is_jax_array(value) and plugin_buffer(value)) or self._import(value, may_copy)
         if buffer is None and may_copy:
             buffer, self.made_dense = self._import(_dense_copy(value), may_copy), True
         if buffer is None:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import os
 import pathlib
 from collections.abc import Iterable, Mapping
@@ -43,6 +44,10 @@ class Port:
         if depends_on_sizes(self.type):
             raise Refused(f'"{self.name}" is {self.type}, which depends on the sizes; Program.with_sizes() fixes them')
         return _types.parse(self.type)[1]
+
+    @property
+    def nbytes(self) -> int:
+        return _types.byte_count(self.dtype, math.prod(self.shape))
 
 
 class Program:

@@ -17,7 +17,12 @@ install -r "$root/tests/python/requirements.txt"
 [[ " $* " != *" --slow "* ]] || install huggingface_hub 'tokenizers>=1'
 
 status=0
-venv/bin/pytest -q -n auto --dist worksteal -p no:cacheprovider "$root/tests/python" "$@" | tee log || status=$?
-count() { tail -n 1 log | grep -oP "\d+(?= ($1))" | awk '{ n += $1 } END { print n + 0 }' || true; }
+run() { venv/bin/pytest -q -n auto --dist worksteal -p no:cacheprovider "$@" | tee -a log || status=$?; }
+run "$root/tests/python" "$@"
+run "$root/tests/plugin"
+# Then what depends most on JAX's private interface, on its newest release.
+install 'jax==0.12.*'
+run "$root"/tests/python/test_{jit,lowering}.py "$root"/tests/plugin/test_{basics,process,sharing}.py
+count() { grep -P ' in [\d.]+s' log | grep -oP "\d+(?= ($1))" | awk '{ n += $1 } END { print n + 0 }' || true; }
 echo "$(count passed) passed, $(count 'failed|error') failed, $(count skipped) skipped"
 exit $status

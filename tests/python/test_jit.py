@@ -322,3 +322,35 @@ def test_mistakes_are_named():
         thunkrt.jit(lambda x: x[...])(jax.new_ref(X))
     with pytest.raises(thunkrt.Refused, match="float8"):
         thunkrt.jit(lambda x: x)(jnp.ones(2, jnp.float8_e4m3fnuz))
+
+
+def test_trace_lower_and_compile_trace_once(device):
+    traces = []
+
+    @thunkrt.jit(device=device, static_argnums=1, donate_argnums=0)
+    def scale(x, factor, *, shift):
+        traces.append(factor)
+        return {"y": x * factor + shift}
+
+    like = jax.ShapeDtypeStruct((4,), np.float32)
+    traced = scale.trace(like, 3, shift=like)
+    assert "mul" in str(traced.jaxpr)
+    assert traced.out_info["y"].shape == (4,)
+    lowered = traced.lower()
+    assert "stablehlo.multiply" in lowered.as_text()
+    assert "HloModule" in lowered.as_text("hlo")
+    compiled = lowered.compile()
+    ones = np.ones(4, np.float32)
+    assert compiled(ones, shift=ones)["y"].tolist() == scale(ones, 3, shift=ones)["y"].tolist() == [4] * 4
+    assert traces == [3]
+    memory = compiled.memory_analysis()
+    assert (memory.argument_size_in_bytes, memory.output_size_in_bytes, memory.alias_size_in_bytes) == (32, 16, 16)
+    with pytest.raises(TypeError, match=r"compiled with leaf 0 as float32\[4\], but is given float32\[2\]"):
+        compiled(ones[:2], shift=ones)
+    with pytest.raises(TypeError, match="compiled for the arguments"):
+        compiled(ones, ones)
+
+
+def test_eval_shape_opens_no_device():
+    halves = thunkrt.jit(lambda x, n: x.reshape(n, -1), static_argnames="n", device="cuda:99")
+    assert halves.eval_shape(jax.ShapeDtypeStruct((6,), np.int32), n=2).shape == (2, 3)

@@ -3,15 +3,32 @@
 import functools
 import inspect
 import sys
+import types
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
-from jax._src import callback, checkify, config, core, debugging, dtypes, xla_bridge
+from jax._src import (
+    array,
+    callback,
+    checkify,
+    compilation_cache,
+    config,
+    core,
+    debugging,
+    dispatch,
+    dlpack,
+    dtypes,
+    xla_bridge,
+)
 from jax._src.cudnn import fused_attention_stablehlo
 from jax._src.interpreters import mlir, pxla
 from jax._src.lax import lax, linalg
 from jax._src.lax.control_flow import conditionals
+from jax._src.lib import _jax, hlo, xla_client
+from jax._src.numpy import array_constructors
 from jax.extend.mlir import ir
+
+type Wrapper = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 # The settings that tracing depends on, as a hashable value.
 trace_context: Callable[[], Any] = config.trace_context
@@ -31,8 +48,66 @@ def forget_lowering(jaxpr: Any) -> None:
     pxla._dce_jaxpr.evict_weakref(jaxpr)
 
 
-def weakly_typed(array: Any) -> Any:
-    return lax._convert_element_type(array, array.dtype, weak_type=True)
+def weakly_typed(value: Any) -> Any:
+    return lax._convert_element_type(value, value.dtype, weak_type=True)
+
+
+def from_capsule(capsule: Any, device: Any) -> Any:
+    """jax.dlpack.from_dlpack() would choose the device by the kind of memory."""
+    return _jax.dlpack_managed_tensor_to_buffer(capsule, device, None, False)
+
+
+module_as_bytecode: Callable[[Any], bytes] = mlir.module_to_bytecode
+
+
+def read_portable_bytecode(code: bytes) -> Any:
+    with mlir.make_ir_context():
+        return _jax.mlir.deserialize_portable_artifact(code)
+
+
+def _as_text(computation: Any) -> str:
+    options = hlo.HloPrintOptions.short_parsable()
+    options.print_metadata = True
+    return str(computation.as_hlo_module().to_string(options))
+
+
+def bytecode_as_hlo(code: bytes) -> str:
+    return _as_text(_jax.mlir.mlir_module_to_xla_computation(code, use_tuple_args=False))
+
+
+def hlo_proto_as_text(code: bytes) -> str:
+    return _as_text(hlo.XlaComputation(code))
+
+
+load_plugin: Callable[[str, str], Any] = xla_client.load_pjrt_plugin_dynamically
+make_client: Callable[[str], Any] = xla_bridge.make_pjrt_c_api_client
+
+
+def _wrap(owner: Any, name: str, wrapper: Wrapper) -> None:
+    setattr(owner, name, wrapper(getattr(owner, name)))
+
+
+def wrap_waits(wrapper: Wrapper) -> None:
+    """Every way in which Python code waits for a device."""
+    _wrap(array.ArrayImpl, "block_until_ready", wrapper)
+    _wrap(array.ArrayImpl, "_single_device_array_to_np_array_did_copy", wrapper)
+    _wrap(xla_client, "batched_block_until_ready", wrapper)
+    _wrap(dispatch.RuntimeTokenSet, "block_until_ready", wrapper)
+
+
+def wrap_dlpack_methods(wrapper: Wrapper) -> None:
+    _wrap(array.ArrayImpl, "__dlpack__", wrapper)
+    _wrap(array.ArrayImpl, "__dlpack_device__", wrapper)
+
+
+def wrap_cache_check(wrapper: Wrapper) -> None:
+    _wrap(compilation_cache, "is_cache_used", wrapper)
+
+
+def take_cuda_arrays(platform: str, ordinal: int) -> None:
+    """Gives other libraries' CUDA arrays to this platform, whether they come by DLPack or to jnp.asarray()."""
+    dlpack._DL_DEVICE_TO_PLATFORM[dlpack.DLDeviceType.kDLCUDA] = platform
+    vars(array_constructors)["cuda_plugin_extension"] = types.SimpleNamespace(get_device_ordinal=lambda _: ordinal)
 
 
 platform_index_p = conditionals.platform_index_p

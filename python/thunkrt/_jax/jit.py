@@ -13,7 +13,7 @@ from thunkrt._array import Array
 from thunkrt._devices import Device, context_of
 from thunkrt._errors import Refused
 from thunkrt._executor import Executor, Mode
-from thunkrt._jax import equinox_loading, lowering, values
+from thunkrt._jax import equinox_loading, lowering, stages, values
 from thunkrt._jax.arguments import Names, Numbers, Selection, Static, flat_arguments, put_static, take_static
 from thunkrt._jax.compiled import Compiled, Settings
 from thunkrt._jax.internals import outside_traces, trace_context
@@ -22,6 +22,8 @@ from thunkrt._program import Path
 
 P = ParamSpec("P")
 R = TypeVar("R")
+# The static arguments, the tree of the others, and the kinds of its leaves.
+type _Signature = tuple[Static, Any, tuple[values.Kind, ...]]
 # The program for a call, the leaves of its arguments, and the buffers of the program's inputs.
 type _Found = tuple[Compiled, tuple[Any, ...], tuple[_core.Buffer, ...]]
 
@@ -81,9 +83,10 @@ class Jitted(Generic[P, R]):  # noqa: UP046
         if not outside_traces() or jax.config.jax_disable_jit:
             return cast(R, self._under_jax(*args, **kwargs))
         if self._has_static:
-            compiled, leaves, buffers = self._find(*take_static(self._static, args, kwargs))
-        else:
-            compiled, leaves, buffers = self._find((), args, kwargs)
+            return self._launch(*self._find(*take_static(self._static, args, kwargs)))
+        return self._launch(*self._find((), args, kwargs))
+
+    def _launch(self, compiled: Compiled, leaves: tuple[Any, ...], buffers: tuple[_core.Buffer, ...]) -> R:
         for i, kind in compiled._donated:
             if isinstance(leaf := leaves[i], Array):
                 # A view would keep the memory from being updated in place.
@@ -107,15 +110,24 @@ class Jitted(Generic[P, R]):  # noqa: UP046
 
     def compile(self, /, *args: P.args, **kwargs: P.kwargs) -> Compiled:
         """What a call with these arguments runs. An array may be given as a jax.ShapeDtypeStruct."""
-        static, positional, named = take_static(self._static, args, kwargs)
-        leaves, tree = jax.tree_util.tree_flatten((positional, named))
-        kinds = tuple(
-            values.kind_like(jax.typeof(leaf))
-            if isinstance(leaf, jax.ShapeDtypeStruct)
-            else self._convert((positional, named), leaf, i).kind
-            for i, leaf in enumerate(leaves)
-        )
-        return self._compiled(static, tree, kinds)
+        return self._compiled(*self._signature(args, kwargs))
+
+    def trace(self, /, *args: P.args, **kwargs: P.kwargs) -> stages.Traced:
+        """As that of jax.jit. Its lower().compile() runs on thunkrt."""
+        signature = self._signature(args, kwargs)
+        traced, key = self._trace(*signature), (trace_context(), *signature)
+
+        def load(lowered: lowering.Lowering) -> stages.Loaded:
+            return stages.Loaded(self._load(key, lambda: lowered), functools.partial(self._call_loaded, signature))
+
+        return stages.Traced(traced.jaxpr, traced.out_info, functools.partial(self._lower, traced), load)
+
+    def lower(self, /, *args: P.args, **kwargs: P.kwargs) -> stages.Lowered:
+        return self.trace(*args, **kwargs).lower()
+
+    def eval_shape(self, /, *args: P.args, **kwargs: P.kwargs) -> Any:
+        """The result with a jax.ShapeDtypeStruct for each array. Nothing is compiled, and no device is opened."""
+        return self._under_jax.eval_shape(*args, **kwargs)
 
     def save(self, path: Path, /, *args: P.args, **kwargs: P.kwargs) -> None:
         """Writes the program for these arguments, as .txtpb or .binpb. Running it needs no JAX."""
@@ -159,6 +171,31 @@ class Jitted(Generic[P, R]):  # noqa: UP046
             compiled = self._called[key] = self._compiled(static, tree, kinds)
         return compiled, leaves, buffers + compiled._closed_over_buffers
 
+    def _signature(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Signature:
+        static, positional, named = take_static(self._static, args, kwargs)
+        leaves, tree = jax.tree_util.tree_flatten((positional, named))
+        kinds = tuple(
+            values.kind_like(jax.typeof(leaf))
+            if isinstance(leaf, jax.ShapeDtypeStruct)
+            else self._convert((positional, named), leaf, i).kind
+            for i, leaf in enumerate(leaves)
+        )
+        return static, tree, kinds
+
+    def _call_loaded(self, signature: _Signature, compiled: Compiled, args: Any, kwargs: dict[str, Any]) -> R:
+        static, wanted_tree, wanted = signature
+        positional = list(args)
+        for where in (where for where, _, _ in static if isinstance(where, int)):
+            positional.insert(where, None)
+        leaves, tree = jax.tree_util.tree_flatten((tuple(positional), kwargs))
+        if tree != wanted_tree:
+            raise TypeError(f"{self._name} was compiled for the arguments {wanted_tree}, but is given {tree}")
+        buffers = tuple(self._convert((positional, kwargs), leaf, i) for i, leaf in enumerate(leaves))
+        for i, (want, got) in enumerate(zip(wanted, (buffer.kind for buffer in buffers), strict=True)):
+            if (want.aval.shape, want.traced_dtype) != (got.aval.shape, got.aval.dtype):
+                raise TypeError(f"{self._name} was compiled with leaf {i} as {want.aval}, but is given {got.aval}")
+        return self._launch(compiled, tuple(leaves), buffers + compiled._closed_over_buffers)
+
     def _bound(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Executor, dict[str, Array]]:
         compiled, _, buffers = self._find(*take_static(self._static, args, kwargs))
         return compiled.executor, {f"in{i}": Array._of(buffer) for i, buffer in enumerate(buffers)}
@@ -177,22 +214,28 @@ class Jitted(Generic[P, R]):  # noqa: UP046
                 " name it in static_argnums or static_argnames"
             ) from error
 
-    def _compiled(self, static: Static, tree: Any, kinds: tuple[values.Kind, ...]) -> Compiled:
+    def _trace(self, static: Static, tree: Any, kinds: tuple[values.Kind, ...]) -> Any:
         # A new function each time, since JAX caches by function and lowering changes the module.
         @functools.wraps(self._function, updated=())
         def function(*flat_args: Any, **flat_kwargs: Any) -> Any:
             args, kwargs = put_static(static, *tree.unflatten(jax.tree.leaves((flat_args, flat_kwargs))))
             return self._function(*args, **kwargs)
 
-        key = (trace_context(), static, tree, kinds)
+        args, kwargs = flat_arguments(tree, [kind.struct() for kind in kinds])
+        return jax.jit(function, keep_unused=True, **self._donate.options("donate")).trace(*args, **kwargs)
+
+    def _lower(self, traced: Any) -> lowering.Lowering:
+        return lowering.lower(self._name, traced, on_host=context_of(self._settings.device).id == "host")
+
+    def _load(self, key: tuple[Any, ...], lower: Callable[[], lowering.Lowering]) -> Compiled:
         with self._compiling:
             if key not in self._cache:
-                args, kwargs = flat_arguments(tree, [kind.struct() for kind in kinds])
-                on_host = context_of(self._settings.device).id == "host"
-                lowered = lowering.lower(self._name, function, args, kwargs, self._donate.options("donate"), on_host)
                 self._arenas = self._arenas or _core.ArenaPool(context_of(self._settings.device))
-                self._cache[key] = Compiled(self._name, lowered, kinds, self._settings, self._arenas)
+                self._cache[key] = Compiled(self._name, lower(), key[-1], self._settings, self._arenas)
             return self._cache[key]
+
+    def _compiled(self, static: Static, tree: Any, kinds: tuple[values.Kind, ...]) -> Compiled:
+        return self._load((trace_context(), static, tree, kinds), lambda: self._lower(self._trace(static, tree, kinds)))
 
 
 @overload

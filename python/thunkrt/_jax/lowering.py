@@ -1,7 +1,7 @@
 """From a Python function to HLO text, in which closed-over arrays are parameters after the function's own."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -10,7 +10,7 @@ import numpy as np
 from jax.interpreters import partial_eval
 
 from thunkrt._errors import Refused
-from thunkrt._jax import callbacks, constants, internals, platforms
+from thunkrt._jax import callbacks, constants, conversion, internals, platforms
 from thunkrt._jax.values import Kind, kind_like
 
 _UNSUPPORTED = {
@@ -28,6 +28,8 @@ class Lowering:
     result_tree: Any
     jaxpr: Any
     effects: callbacks.Effects
+    # The jax.stages.Lowered.
+    stage: Any
 
 
 def _primitives(jaxpr: Any) -> Iterator[str]:
@@ -62,16 +64,7 @@ def _flattened(traced: Any, hoisted: list[int]) -> Any:
     return jax.jit(flat, keep_unused=True, donate_argnums=donated).trace(*(kind_like(aval).struct() for aval in avals))
 
 
-def lower(
-    name: str,
-    function: Callable[..., Any],
-    args: Sequence[Any],
-    kwargs: dict[str, Any],
-    options: dict[str, Any],
-    on_host: bool,
-) -> Lowering:
-    """`options` are jax.jit's."""
-    traced = jax.jit(function, keep_unused=True, **options).trace(*args, **kwargs)
+def lower(name: str, traced: Any, on_host: bool) -> Lowering:
     jaxpr, result_tree = traced.jaxpr, traced.out_tree
     if any(isinstance(value, jax.Ref) for value in jaxpr.consts):
         raise Refused(f"{name} closes over a jax.Ref, which thunkrt.jit does not support")
@@ -81,11 +74,11 @@ def lower(
     try:
         lowered = traced.lower(lowering_platforms=(platforms.HOST if on_host else platforms.GPU,))
         effects = callbacks.take_effects(lowered, traced.jaxpr)
-        closed_over += constants.hoist(lowered.compiler_ir())
-        hlo = lowered.as_text(dialect="hlo")
+        hlo, hoisted = conversion.from_module(lowered.compiler_ir())
     except (NotImplementedError, ValueError):
         refuse_by_name(name, traced.jaxpr)
         raise
     finally:
         internals.forget_lowering(traced.jaxpr)
-    return Lowering(hlo, closed_over, [kind_like(aval) for aval in jaxpr.out_avals], result_tree, traced.jaxpr, effects)
+    results = [kind_like(aval) for aval in jaxpr.out_avals]
+    return Lowering(hlo, closed_over + hoisted, results, result_tree, traced.jaxpr, effects, lowered)

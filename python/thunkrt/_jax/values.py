@@ -14,7 +14,7 @@ from jax.experimental.layout import Format
 from thunkrt import _core, _types
 from thunkrt._array import ALIGNMENT, DLPACK_CPU, Array, copy_of, to_numpy
 from thunkrt._errors import Error, Refused
-from thunkrt._exchange import Exchange, has_dlpack, is_jax_array
+from thunkrt._exchange import Exchange, has_dlpack, is_jax_array, plugin_context
 from thunkrt._jax import internals
 
 
@@ -100,8 +100,8 @@ class Result(Array, jax.Array):  # type: ignore[misc]
             _hold = buffer.to_dlpack(None, False, True, False)
             # Without x64, JAX would narrow a 64-bit result.
             with jax.ensure_compile_time_eval(), jax.enable_x64():
-                shared = buffer.context.id.partition(":")[0] == _jax_platform() and self.size > 0
-                view = jax.dlpack.from_dlpack(Array._of(buffer)) if shared else jnp.asarray(to_numpy(buffer))
+                view = _share(buffer) if self.size > 0 else None
+                view = jnp.asarray(to_numpy(buffer)) if view is None else view
                 self._view = internals.weakly_typed(view) if self.weak_type else view
         return self._view
 
@@ -141,9 +141,13 @@ for _name, _member in vars(jax.Array).items():
 internals.register_array_type(Result, lambda result: result.aval, Result.__jax_array__)
 
 
-@functools.cache
-def _jax_platform() -> str:
-    return {"cpu": "host", "gpu": "cuda"}.get(jax.default_backend(), "")
+def _share(buffer: _core.Buffer) -> Any:
+    """A JAX array on the same memory, or None if JAX's default back end is on another device."""
+    backend = jax.default_backend()
+    if plugin_context.get(backend) is buffer.context and _types.DTYPES[buffer.element_type] not in _types.PACKED:
+        return internals.from_capsule(buffer.to_dlpack(None, False, False, False), jax.devices()[0])
+    same = buffer.context.id.partition(":")[0] == {"cpu": "host", "gpu": "cuda"}.get(backend)
+    return jax.dlpack.from_dlpack(Array._of(buffer)) if same else None
 
 
 def _from_host(context: _core.Context, leaf: Any) -> _core.Buffer:
@@ -176,7 +180,7 @@ def _from_jax(context: _core.Context, leaf: Any) -> _core.Buffer:
     buffer = _placed(context, exported)
     buffer.kind = kind
     buffer.make_read_only()
-    if buffer is exported and context.id != "host" and not exchange.made_dense:
+    if buffer is exported and data.device.platform == "gpu" and not exchange.made_dense:
         # On a GPU, JAX refuses to donate an array while a DLPack consumer holds it.
         buffer.give_back(_compute_stream(context, data.device))
     context.remember(id(leaf), buffer)
