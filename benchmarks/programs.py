@@ -1,5 +1,6 @@
 """More programs of the kinds in workloads.py, with odd sizes, and two of those at any size."""
 
+import importlib
 from functools import partial
 
 import jax
@@ -103,5 +104,13 @@ SWEEP: dict[str, Builder] = {
     for build in (heat, conjugate_gradient)
     for size in (32, 64, 128, 256, 512, 1024, 2048, 4096)
 }
-ALL = {name: build for name, (_, build) in WORKLOADS.items()} | OTHERS | SWEEP
-PARTS = {"workloads": list(WORKLOADS), "others": list(OTHERS), "sweep": list(SWEEP)}
+APPLICATIONS: dict[str, Builder] = importlib.import_module("applications").WORKLOADS
+CLIFFS: dict[str, Builder] = importlib.import_module("cliffs").WORKLOADS
+ALL = {name: build for name, (_, build) in WORKLOADS.items()} | OTHERS | SWEEP | APPLICATIONS | CLIFFS
+PARTS = {
+    "workloads": list(WORKLOADS),
+    "others": list(OTHERS),
+    "sweep": list(SWEEP),
+    "applications": list(APPLICATIONS),
+    "cliffs": list(CLIFFS),
+}

@@ -18,7 +18,7 @@ def part(results: dict[str, Any], title: str) -> Rows:
 
 
 def xla_best(row: Row) -> tuple[float, str]:
-    return min((ms, label) for label, ms in row["ms"].items() if label not in ("thunkrt", "torch"))
+    return min((ms, label) for label, ms in row["ms"].items() if label not in ("thunkrt", "plugin", "torch"))
 
 
 def speed(row: Row) -> float:
@@ -36,9 +36,25 @@ def times(rows: Rows, averaged: Iterable[str]) -> str:
         ms = row["ms"]
         torch = [f"{ms['torch']:.3f}" if "torch" in ms else ""] * has_torch
         best = "{:.3f} ({})".format(*xla_best(row))
-        cells = [f"{ms['default']:.3f}", best, *torch, f"{ms['thunkrt']:.3f}", f"{speed(row):.2f}"]
+        cells = [
+            f"{ms['default']:.3f}",
+            best,
+            *torch,
+            f"{ms['plugin']:.3f}",
+            f"{ms['thunkrt']:.3f}",
+            f"{speed(row):.2f}",
+        ]
         lines.append([name, *cells, f"{row['difference']:.0e}"])
-    header = ["Program", "XLA default", "XLA best", *["PyTorch"] * has_torch, "thunkrt", "Speed", "Difference"]
+    header = [
+        "Program",
+        "XLA default",
+        "XLA best",
+        *["PyTorch"] * has_torch,
+        "Plugin",
+        "thunkrt.jit",
+        "Speed",
+        "Difference",
+    ]
     speeds = [speed(rows[name]) for name in averaged]
     mean = f"\nGeometric mean of the first {len(speeds)}: {geometric_mean(speeds):.2f}.\n" if speeds else ""
     return table(header, lines) + mean
@@ -61,8 +77,9 @@ def tables(results: dict[str, Any]) -> str:
     sections = [f"{results['machine']}. Times are in ms; speed is XLA's best time over thunkrt's.\n"]
     if rows := part(results, "workloads"):
         sections += [times(rows, [name for name in rows if WORKLOADS[name][0] != "throughput"]), costs(rows)]
-    if rows := part(results, "others"):
-        sections += [times(rows, rows), costs(rows)]
+    for title in "others", "applications", "cliffs":
+        if rows := part(results, title):
+            sections += [times(rows, rows), costs(rows)]
     if rows := part(results, "sweep"):
         sections.append(times(rows, []))
     peers = {label for row in results["rows"].values() for label in row["ms"]} - {"torch"}
@@ -71,7 +88,7 @@ def tables(results: dict[str, Any]) -> str:
 
 
 def draw(results: dict[str, Any], path: Path) -> None:
-    rows = part(results, "workloads") | part(results, "others") or part(results, "sweep")
+    rows = part(results, "workloads") | part(results, "others") or results["rows"]
     figure = matplotlib.figure.Figure(figsize=(8, 1.2 + 0.3 * len(rows)), layout="constrained")
     axes = figure.subplots()
     bars = axes.barh(list(rows), [speed(row) - 1 for row in rows.values()], left=1, label="thunkrt")

@@ -1,4 +1,4 @@
-"""Times thunkrt.jit against XLA in each of its configurations, and against PyTorch, on one GPU.
+"""Times thunkrt.jit and the plugin against XLA in each of its configurations, and against PyTorch, on one GPU.
 
 It checks that the answers agree, and writes results.json, results.md and chart.svg. Each side has a process of its own.
 They may compile side by side, but whatever is timed has the machine to itself. So has XLA's default configuration while
@@ -32,6 +32,8 @@ RESULTS = "results.json"
 TORCH_WORKLOADS = ["heat", "lstm", "spectral", "deep_mlp"]
 # Of the norm of the difference, against that of XLA's answer. Both sides round to TF32.
 TOLERANCE = 5e-3
+# A sampler's chain goes its own way after a difference in rounding.
+TOLERANCES = {"nuts_logistic": 0.05}
 # For each side's runs of one program of the sweep.
 SWEEP_SECONDS = 0.3
 
@@ -42,9 +44,14 @@ def difference(got: list[Any], want: list[Any]) -> float:
 
 def measure_one(name: str, workers: dict[str, Worker]) -> dict[str, Any]:
     seconds = SWEEP_SECONDS if name in SWEEP else math.inf
-    times = {label: worker.call("time", name, seconds) for label, worker in workers.items() if name in worker.names}
+    want = workers["default"].call("answer", name)
+    sides = {label: worker for label, worker in workers.items() if name in worker.names}
+    differences = {label: difference(sides[label].call("answer", name), want) for label in sides.keys() - {"torch"}}
+    # Some of XLA's flags give a wrong answer on some programs, and such a time does not count.
+    wrong = {label for label in CONFIGURATIONS if differences.get(label, 0) > TOLERANCES.get(name, TOLERANCE)}
+    times = {label: side.call("time", name, seconds) for label, side in sides.items() if label not in wrong}
     ours = workers["thunkrt"]
-    row = {"ms": times, "difference": difference(ours.call("answer", name), workers["default"].call("answer", name))}
+    row = {"ms": times, "difference": np.max([differences["thunkrt"], differences["plugin"]])}
     if name not in SWEEP:
         row["moving_ms"] = ours.call("time_moving", name)
         row["peak_bytes"] = {label: workers[label].call("peak_bytes", name) for label in ("default", "thunkrt")}
@@ -65,6 +72,8 @@ def measure(names: list[str], options: argparse.Namespace, scratch: str, workers
     alone = [name for name in names if name not in SWEEP]
     for label, own in ("thunkrt", names), ("warm", alone):
         workers[label] = Worker(label, own, ("sides", "Thunkrt", options.disable), XDG_CACHE_HOME=scratch)
+    plugin = {"JAX_PLATFORMS": "thunkrt,cpu", "JAX_PJRT_CLIENT_CREATE_OPTIONS": "disable:" + ",".join(options.disable)}
+    workers["plugin"] = Worker("plugin", names, ("sides", "Xla"), XDG_CACHE_HOME=scratch, **plugin)
     side_by_side(lambda worker: worker.call("machine"), workers.values())
 
     first: dict[str, dict[str, float]] = {name: {} for name in alone}
@@ -115,7 +124,7 @@ def main() -> int:
     print(tables)
     (options.output / "results.md").write_text(tables)
     report.draw(results, options.output / "chart.svg")
-    wrong = [name for name, row in results["rows"].items() if not row["difference"] <= TOLERANCE]
+    wrong = [name for name, row in results["rows"].items() if not row["difference"] <= TOLERANCES.get(name, TOLERANCE)]
     print(f"The answers DIFFER on {', '.join(wrong)}." if wrong else "The answers agree.")
     return 1 if wrong else 0
 

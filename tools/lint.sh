@@ -13,6 +13,7 @@ check '\.(cc|h|c|cu|cuh|proto)$' "$bin/clang-format" --dry-run --Werror
 check '(BUILD|WORKSPACE|\.bzl)$' "$bin/buildifier" --mode=check --lint=warn
 check '\.py$' "$bin/ruff" check -q
 check '\.py$' "$bin/ruff" format -q --check
-check '^(?!tests/).*\.py$' "$bin/mypy" --strict --ignore-missing-imports --no-error-summary
+# Two of the benchmark's files are programs as users write them, without types.
+check '^(?!tests/|benchmarks/(applications|cliffs)\.py).*\.py$' "$bin/mypy" --strict --ignore-missing-imports --no-error-summary
 check '\.cc$' "$bin/python" tools/clang_tidy.py "$bin/clang-tidy"
 exit $status
