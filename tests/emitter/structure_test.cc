@@ -79,9 +79,10 @@ TEST(StructureTest, AProductReadsItsOperandsWhereTheyLieAndTakesItsEpilogue) {
   EXPECT_EQ(OutlineOf(text), "gemm");
   EXPECT_THAT(EmitText(text), AllOf(HasSubstr("bias: \"in2\""), HasSubstr("RELU"), Not(HasSubstr("allow_tf32"))));
   EXPECT_EQ(OutlineOf(text, {.fold_epilogues = false}), "gemm kernel");
-  EXPECT_THAT(EmitText(text, {.allow_tf32 = true}), HasSubstr("allow_tf32"));
+  const std::string large = absl::StrReplaceAll(text, {{"16", "160"}});
+  EXPECT_THAT(EmitText(large, {.allow_tf32 = true}), HasSubstr("allow_tf32"));
   const std::string highest =
-      absl::StrReplaceAll(text, {{"dot(x, part)", "dot(x, part), operand_precision={highest,highest}"}});
+      absl::StrReplaceAll(large, {{"dot(x, part)", "dot(x, part), operand_precision={highest,highest}"}});
   EXPECT_THAT(EmitText(highest, {.allow_tf32 = true}), Not(HasSubstr("allow_tf32")));
 }
 

@@ -1,5 +1,8 @@
 """Small programs for the tests. They share one module, so that it is compiled once."""
 
+import pathlib
+import tempfile
+
 import numpy as np
 import thunkrt
 
@@ -29,6 +32,13 @@ def doubling(n=256):
     b = builder("doubling")
     scale(b, b.input("x", f"f32[{n}]"), b.output("y", f"f32[{n}]"), n)
     return b.build()
+
+
+def text_of(program):
+    with tempfile.TemporaryDirectory() as folder:
+        path = pathlib.Path(folder) / "program.txtpb"
+        program.save(path)
+        return path.read_text()
 
 
 def counting():

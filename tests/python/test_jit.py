@@ -320,8 +320,8 @@ def test_mistakes_are_named():
         thunkrt.jit(lambda flag: 1 if flag else 0)(True)
     with pytest.raises(thunkrt.Refused, match="jax.Ref"):
         thunkrt.jit(lambda x: x[...])(jax.new_ref(X))
-    with pytest.raises(thunkrt.Refused, match="float8"):
-        thunkrt.jit(lambda x: x)(jnp.ones(2, jnp.float8_e4m3fnuz))
+    with pytest.raises(thunkrt.Refused, match="float6"):
+        thunkrt.jit(lambda x: x)(np.ones(2, jnp.float6_e2m3fn))
 
 
 def test_trace_lower_and_compile_trace_once(device):

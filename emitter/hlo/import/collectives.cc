@@ -24,7 +24,8 @@ absl::Status CheckOneDevice(Site& site, std::string_view attribute) {
 
 Imported ImportCollective(Site& site) {
   THUNKRT_RETURN_IF_ERROR(CheckOneDevice(site, "replica_groups"));
-  return site.operands;
+  // A broadcast may be told its root by a last operand.
+  return Nodes(site.operands.begin(), site.operands.end() - (site.attributes.Flag("has_dynamic_root") ? 1 : 0));
 }
 
 // A device that nothing is sent to gets zeros.

@@ -65,7 +65,7 @@ struct Operation {
 constexpr int kAny = INT32_MIN;
 
 constexpr std::string_view kCollectiveAttributes =
-    "channel_id replica_groups use_global_device_ids constrain_layout dimensions to_apply";
+    "channel_id replica_groups use_global_device_ids constrain_layout dimensions to_apply has_dynamic_root";
 
 constexpr Operation kOperations[] = {
     {"add-dependency", FirstOperand, 2, "", Form::kTuples},
