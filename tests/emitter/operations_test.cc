@@ -28,6 +28,10 @@ TEST_P(OperationTest, FloatCorners) {
          "[nan,inf,-300,2,0]", "[nan,1,0,0.92414182,0.5]", "[1,1,0,1,0]"});
 }
 
+TEST_P(OperationTest, ComplexTanhOfHugeNumbers) {
+  Check(Hlo("z = c64[3] parameter(0) y = c64[3] tanh(z)"), {"[1e30+3e38j,-inf+infj,30+infj]"}, {"[1,-1,nan+nanj]"});
+}
+
 TEST_P(OperationTest, PackedIntegersWrapRound) {
   Check(Hlo(R"(a = s4[5] parameter(0) b = s4[5] parameter(1) x = f32[5] parameter(2) one = s4[] constant(1)
       m = s4[5] multiply(a, b) q = s4[5] divide(a, b) l = s4[5] shift-right-logical(a, b) h = s4[5] mulhi(a, b)

@@ -111,7 +111,9 @@ HLO_COMPLEX C Cosh(C a) { return {cosh(a.re) * cos(a.im), a.im == 0 ? a.im : sin
 
 // Kahan's formula.
 HLO_COMPLEX C Tanh(C a) {
-  if (fabs(a.re) > 20) return {copysign(T(1), a.re), IsFinite(a.im) ? 2 * sin(2 * a.im) * exp(-2 * fabs(a.re)) : T(0)};
+  if (fabs(a.re) == INFINITY && !IsFinite(a.im)) return {copysign(T(1), a.re), 0};
+  if (fabs(a.re) > 20 && IsFinite(a.im))
+    return {copysign(T(1), a.re), 4 * sin(a.im) * cos(a.im) * exp(-2 * fabs(a.re))};
   const T t = tan(a.im);
   const T s = sinh(a.re);
   const T scale = 1 + (1 + t * t) * s * s;
