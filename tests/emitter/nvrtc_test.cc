@@ -38,6 +38,25 @@ TEST(NvrtcTest, OptimisedKernels) {
   for (const Sample& sample : Samples()) ExpectCompiles(sample.text);
 }
 
+TEST(NvrtcTest, PersistentKernelsThatCallTheHost) {
+  for (const std::string_view size : {"64", "100000"}) {
+    const std::string loop = R"(
+        test { s = (s32[], f32[$]) parameter(0) i = s32[] get-tuple-element(s), index=0 n = s32[] constant(99)
+               p = pred[] compare(i, n), direction=LT }
+        step { s = (s32[], f32[$]) parameter(0) i = s32[] get-tuple-element(s), index=0 one = s32[] constant(1)
+               x = f32[$] get-tuple-element(s), index=1 y = f32[$] negate(x) j = s32[] add(i, one)
+               z = f32[$] custom-call(i, y), custom_call_target="thunkrt_callback", backend_config={name = "f"}
+               t = (s32[], f32[$]) tuple(j, z) })";
+    const std::string text =
+        absl::StrReplaceAll(Hlo("x = f32[$] parameter(0) i = s32[] constant(0) s = (s32[], f32[$]) tuple(i, x)"
+                                " w = (s32[], f32[$]) while(s), condition=test, body=step",
+                                loop),
+                            {{"$", size}});
+    EXPECT_THAT(EmitText(text), ::testing::HasSubstr("thunkrt::CallHost(callback0"));
+    ExpectCompiles(text);
+  }
+}
+
 TEST(NvrtcTest, Integers) {
   for (const std::string_view type : {"s8", "u16", "s32", "u64"}) {
     ExpectCompiles(Chain(type, {"abs", "negate", "sign", "not", "popcnt", "count-leading-zeros"},

@@ -295,8 +295,6 @@ def test_an_endless_loop_stops(jit):
 @pytest.mark.parametrize(
     ("f", "message"),
     [
-        (lambda a: jax.pure_callback(np.sin, a, a), "pure_callback, a host callback"),
-        (lambda a: jax.debug.print("{}", a), "debug_print, a host callback"),
         (jnp.linalg.qr, "a QR decomposition"),
         (jnp.linalg.eigh, "an eigenvalue decomposition"),
         (jnp.linalg.eig, "eig, an eigenvalue decomposition"),

@@ -82,7 +82,6 @@ def test_dead_code_is_not_refused(unused):
         lax.linalg.hessenberg,
         lax.linalg.tridiagonal,
         lambda x: lax.linalg.qr(x, pivoting=True),
-        lambda x: [jax.pure_callback(np.sort, x, x)],
     ],
 )
 def test_a_while_loop_is_refused_only_for_what_it_uses(operation):

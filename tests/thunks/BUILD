@@ -1,7 +1,10 @@
 load("//build_defs:cc.bzl", "cc_test")
 
 exports_files(
-    ["feed_test.cc"],
+    [
+        "callback_test.cc",
+        "feed_test.cc",
+    ],
     visibility = ["//tests/threads:__pkg__"],
 )
 
