@@ -30,6 +30,8 @@ class Queue {
 
  private:
   bool TryToTakeTurn();
+  // Gives false after a while if the turn is held up by a callback, which could be waiting for this thread.
+  absl::StatusOr<bool> AwaitTurn(arrays::Waiter& waiter);
   void DropRetired();
 
   arrays::Client& client_;
@@ -37,6 +39,7 @@ class Queue {
   const std::shared_ptr<arrays::ArenaPool> arenas_;
   // The thread that is using the stream.
   std::atomic<std::thread::id> turn_;
+  std::atomic<bool> turn_may_call_host_ = false;
   std::mutex retired_mutex_;
   std::vector<std::shared_ptr<arrays::Runner>> retired_;
 };
