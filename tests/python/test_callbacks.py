@@ -120,12 +120,16 @@ def test_an_executor_is_dropped_while_its_callback_is_pending(device):
         assert release.wait(30)
         return x + 1
 
-    executor = thunkrt.load(looping(), device, callbacks={"f": f})
-    result, function = executor.run({"x": [1, 2]})["x"], weakref.ref(f)
+    b = thunkrt.ProgramBuilder()
+    x = b.output("x", "f32[2]")
+    b.fill(x, 1)
+    b.for_(3, lambda: b.callback("f", [x], [x]))
+    executor = thunkrt.load(b.build(), device, callbacks={"f": f})
+    result, function = executor.run()["x"], weakref.ref(f)
     assert started.wait(30)
     del executor, f
     release.set()
-    assert_array_equal(result, [4, 5])
+    assert_array_equal(result, [4, 4])
     thunkrt.release_memory()
     deadline = time.monotonic() + 10
     while function() and time.monotonic() < deadline:
@@ -141,13 +145,14 @@ def spin():
     while True: pass
 started = threading.Event()
 b = thunkrt.ProgramBuilder()
-x = b.in_out("x", "f32[]")
+x = b.output("x", "f32[]")
+b.fill(x, 1)
 b.for_(1 << 40, lambda: b.callback("f", [x], [x]))
 executor = thunkrt.load(b.build(), "{device}", callbacks={{"f": lambda x: started.set() or {body}}})
-executor.run({{"x": 1}})
+executor.run()
 started.wait()
 """
-    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60, check=False)
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=20, check=False)
     assert (ended.returncode, ended.stderr) == (0, "")
 
 
