@@ -33,7 +33,6 @@ def to_hlo(format: str, code: bytes) -> tuple[str, list[_core.Buffer]]:
 def _stopping_runs(wait: Callable[..., Any]) -> Callable[..., Any]:
     """JAX's waits end at Ctrl-C, but tell no back end, and all later work would queue behind an endless loop."""
 
-    @functools.wraps(wait)
     def stopping(*args: Any) -> Any:
         try:
             return wait(*args)
