@@ -41,6 +41,7 @@ int64_t CountEnqueued(const std::vector<Step>& steps) {
       count += loop->count * (trip + 1);
     } else {
       const bool waits = !step.blocks.empty() || step.commands[0].get<Command::HostStep>() ||
+                         IsBlockingCall(step.commands[0]) ||
                          (step.may_stop_on_device && &step != &steps.back());
       count += waits ? kManyCommands : 1;
     }
@@ -138,6 +139,11 @@ class Scheduler {
 };
 
 }  // namespace
+
+bool IsBlockingCall(const Command& command) {
+  const auto* call = command.get<Command::Call>();
+  return call && !call->foreign && !call->unrecordable.empty();
+}
 
 int64_t FirstBatchOfTrips(const Step& loop) { return loop.trip_time.UntimedTrips(4); }
 

@@ -35,6 +35,9 @@ struct Schedule {
   bool may_wait = false;
 };
 
+// A library call that cannot be recorded, and so is taken to wait for the device.
+bool IsBlockingCall(const Command& command);
+
 // How many trips of a Repeat the host may enqueue before it first waits for the device.
 int64_t FirstBatchOfTrips(const Step& loop);
 

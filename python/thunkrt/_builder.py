@@ -5,7 +5,7 @@ import json
 import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -20,6 +20,7 @@ type Body = Callable[[], object]
 type Dim3 = int | Sequence[int]
 type Grid = Extent | Sequence[Extent]
 type Activation = Literal["relu", "gelu"] | None
+type SolverKind = Literal["cholesky", "lu", "qr", "pivoted_qr", "form_q", "apply_q", "eigh", "svd", "eig", "schur", "hessenberg", "tridiagonal"]
 # From one row to the next and from one matrix to the next, in elements. None is dense.
 type Strides = tuple[Extent | None, Extent | None]
 _ACTIVATIONS = (None, "relu", "gelu")
@@ -215,6 +216,33 @@ class ProgramBuilder:
         fields |= dict(activation=_choice("activation", activation, _ACTIVATIONS), channels_last=channels_last)
         fields |= dict(strides=strides, dilation=dilation, padding_low=padding_low, padding_high=padding_high)
         self._native.convolution(fields | dict(allow_tf32=allow_tf32))
+
+    def solver(
+        self,
+        kind: SolverKind,
+        a: BufferRef,
+        *,
+        b: BufferRef | None = None,
+        leading: BufferRef | None = None,
+        out: BufferRef | None = None,
+        taus: BufferRef | None = None,
+        pivots: BufferRef | None = None,
+        values: BufferRef | None = None,
+        left_vectors: BufferRef | None = None,
+        vectors: BufferRef | None = None,
+        adjoint: bool = False,
+        algorithm: Literal["qr_iteration", "jacobi", "polar"] | None = None,
+    ) -> None:
+        """A decomposition of each matrix of `a`. docs/libraries.md says which arrays each kind takes."""
+        buffers = self._buffers(a=a, b=b, leading=leading, out=out, taus=taus, pivots=pivots, values=values)
+        buffers |= self._buffers(left_vectors=left_vectors, vectors=vectors)
+        self.thunk(
+            "solver",
+            kind=_choice("kind", kind, get_args(SolverKind.__value__)),
+            algorithm=_choice("algorithm", algorithm, (None, "qr_iteration", "jacobi", "polar")),
+            adjoint=adjoint,
+            **{field: buffer.name for field, buffer in buffers.items() if buffer is not None},
+        )
 
     def custom_call(
         self,

@@ -1,4 +1,13 @@
 load("@cuda//:defs.bzl", "HAS_CUDA", "HAS_CUDNN")
+load("//build_defs:embed.bzl", "cc_embed")
+
+cc_embed(
+    name = "staging_source",
+    files = {
+        "kStagingArguments": "staging_arguments.h",
+        "kStagingKernels": "staging_kernels.cu",
+    },
+)
 
 cc_library(
     name = "library",
@@ -17,8 +26,10 @@ cc_library(
     target_compatible_with = [] if HAS_CUDA else ["@platforms//:incompatible"],
     visibility = ["//device/cuda:__pkg__"],
     deps = [
+        ":staging_source",
         "//device/cuda:driver",
         "//device/library",
+        "//device/library/eigen",
     ],
     # Each implementation registers itself.
     alwayslink = True,

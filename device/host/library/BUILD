@@ -13,6 +13,7 @@ cc_library(
     visibility = ["//device/host:__pkg__"],
     deps = [
         "//device/library",
+        "//device/library/eigen",
         "@deps//:eigen",
     ],
     # Each implementation registers itself.

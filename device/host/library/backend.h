@@ -1,5 +1,4 @@
-// What the host device's implementations are given. Each adds one Call, with its working memory as scratch, so they
-// have nothing to share.
+// What the host device's implementations are given. Each adds one Call, and they have nothing to share.
 #pragma once
 
 #include <string_view>
