@@ -73,7 +73,8 @@ class Explainer {
       result_.recordings += step.recorded;
       if (!step.recorded && EntryOf(step.commands[0]).remarks.empty()) ExplainHostDriven(step);
       if (IsBlockingCall(step.commands[0])) {
-        result_.round_trips.push_back({EntryOf(step.commands[0]).thunk, step.commands[0].get<Command::Call>()->unrecordable});
+        result_.round_trips.push_back(
+            {EntryOf(step.commands[0]).thunk, step.commands[0].get<Command::Call>()->unrecordable});
       }
       for (const std::vector<Step>& block : step.blocks) ExplainSteps(block, /*last=*/false);
       if (step.may_stop_on_device && !(last && &step == &steps.back())) {

@@ -41,8 +41,7 @@ int64_t CountEnqueued(const std::vector<Step>& steps) {
       count += loop->count * (trip + 1);
     } else {
       const bool waits = !step.blocks.empty() || step.commands[0].get<Command::HostStep>() ||
-                         IsBlockingCall(step.commands[0]) ||
-                         (step.may_stop_on_device && &step != &steps.back());
+                         IsBlockingCall(step.commands[0]) || (step.may_stop_on_device && &step != &steps.back());
       count += waits ? kManyCommands : 1;
     }
   }

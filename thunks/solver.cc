@@ -77,8 +77,9 @@ class SolverThunk final : public Thunk {
 };
 
 absl::StatusOr<SolverUses> FindSolverUses(const proto::Solver& solver, const Scope& scope) {
-  const std::string_view names[] = {solver.a(),      solver.b(),      solver.leading(),      solver.out(),    solver.taus(),
-                                    solver.pivots(), solver.values(), solver.left_vectors(), solver.vectors()};
+  const std::string_view names[] = {solver.a(),      solver.b(),      solver.leading(), solver.out(),
+                                    solver.taus(),   solver.pivots(), solver.values(),  solver.left_vectors(),
+                                    solver.vectors()};
   const std::string_view kind = proto::Solver::Kind_Name(solver.kind());
   std::vector<std::optional<Use>> uses(SolverUses::kCount);
   for (int i = 0; i < SolverUses::kCount; ++i) {
@@ -118,7 +119,8 @@ absl::Status ReadSolverSizes(const SolverUses& uses, SolverProblem& p) {
   for (int d = 0; d < shape.rank() - 2; ++d) p.batch *= shape.dims[d];
   p.b_columns = LastDimension(uses.b);
   // cuSOLVER counts in ints.
-  if (constexpr int64_t kMost = std::numeric_limits<int32_t>::max(); std::max({p.rows, p.columns, p.b_columns}) > kMost) {
+  if (constexpr int64_t kMost = std::numeric_limits<int32_t>::max();
+      std::max({p.rows, p.columns, p.b_columns}) > kMost) {
     return Invalid(WithShape(p.b_columns > kMost ? *uses.b : a), " but its rows and columns are limited to ", kMost);
   }
   const bool is_square = kSolverSignatures[static_cast<int>(p.kind)].is_square;

@@ -20,7 +20,20 @@ type Body = Callable[[], object]
 type Dim3 = int | Sequence[int]
 type Grid = Extent | Sequence[Extent]
 type Activation = Literal["relu", "gelu"] | None
-type SolverKind = Literal["cholesky", "lu", "qr", "pivoted_qr", "form_q", "apply_q", "eigh", "svd", "eig", "schur", "hessenberg", "tridiagonal"]
+type SolverKind = Literal[
+    "cholesky",
+    "lu",
+    "qr",
+    "pivoted_qr",
+    "form_q",
+    "apply_q",
+    "eigh",
+    "svd",
+    "eig",
+    "schur",
+    "hessenberg",
+    "tridiagonal",
+]
 # From one row to the next and from one matrix to the next, in elements. None is dense.
 type Strides = tuple[Extent | None, Extent | None]
 _ACTIVATIONS = (None, "relu", "gelu")

@@ -63,11 +63,11 @@ absl::StatusOr<cublasHandle_t> Cublas::On(void* stream, void* workspace, int64_t
 absl::StatusOr<Operand> AddAddressTable(Device& device, int64_t batch, const Batched& first, const Batched& second,
                                         CommandSink& sink) {
   const Operand table = sink.Scratch(2 * batch * int64_t{sizeof(void*)});
-  THUNKRT_ASSIGN_OR_RETURN(Command launch,
-                           device.LaunchBuiltin(kTableSource, kTableKernel, batch,
-                                                {table.With(Access::kWrite), BytesOf(batch),
-                                                 first.array.With(Access::kRead), BytesOf(first.stride_bytes),
-                                                 second.array.With(Access::kRead), BytesOf(second.stride_bytes)}));
+  THUNKRT_ASSIGN_OR_RETURN(
+      Command launch, device.LaunchBuiltin(kTableSource, kTableKernel, batch,
+                                           {table.With(Access::kWrite), BytesOf(batch), first.array.With(Access::kRead),
+                                            BytesOf(first.stride_bytes), second.array.With(Access::kRead),
+                                            BytesOf(second.stride_bytes)}));
   sink.Add(std::move(launch));
   return table.With(Access::kRead);
 }

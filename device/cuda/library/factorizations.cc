@@ -45,8 +45,9 @@ absl::Status AddPotrf(SolverPlan& plan, const Operand& a) {
   };
   const auto enqueue = [=](const Handle& handle, const RoutineMemory& memory, const Workspace& bytes) {
     return ForEachMatrix(batch, [&](int64_t i) {
-      return CUSOLVER(Xpotrf, handle.dense, handle.parameters, CUBLAS_FILL_MODE_LOWER, n, type, memory.At<T>(0, i, n * n),
-                      n, type, memory.workspace, bytes.device, memory.host_workspace, bytes.host, memory.At<int>(1, i, 1));
+      return CUSOLVER(Xpotrf, handle.dense, handle.parameters, CUBLAS_FILL_MODE_LOWER, n, type,
+                      memory.At<T>(0, i, n * n), n, type, memory.workspace, bytes.device, memory.host_workspace,
+                      bytes.host, memory.At<int>(1, i, 1));
     });
   };
   return plan.Add({WhyNotRecorded(plan.problem), {a, plan.staging.statuses()}, find_workspace, enqueue});
@@ -126,8 +127,9 @@ absl::Status AddOrgqr(SolverPlan& plan, const Operand& a, const Operand& taus) {
   };
   const auto enqueue = [=](const Handle& handle, const RoutineMemory& memory, const Workspace& bytes) {
     return ForEachMatrix(p.batch, [&](int64_t i) {
-      return CUSOLVER_TYPED(orgqr, ungqr, handle.dense, m, n, k, memory.At<T>(0, i, p.rows * n), m, memory.At<T>(1, i, k),
-                            static_cast<T*>(memory.workspace), CountOf<T>(bytes), memory.At<int>(2, i, 1));
+      return CUSOLVER_TYPED(orgqr, ungqr, handle.dense, m, n, k, memory.At<T>(0, i, p.rows * n), m,
+                            memory.At<T>(1, i, k), static_cast<T*>(memory.workspace), CountOf<T>(bytes),
+                            memory.At<int>(2, i, 1));
     });
   };
   return plan.Add({WhyNotRecorded(p), {a, taus, plan.staging.statuses()}, find_workspace, enqueue});
@@ -174,7 +176,8 @@ absl::Status PlanLu(SolverPlan& plan) {
   const SolverProblem& p = plan.problem;
   // Only the division by a complex pivot takes squares.
   if (IsComplex(p.type)) THUNKRT_RETURN_IF_ERROR(plan.staging.Measure(plan.operands.a, p.rows, p.columns));
-  THUNKRT_ASSIGN_OR_RETURN(const Operand a, plan.staging.Load(plan.operands.a, p.rows, p.columns, p.columns, staging::kScale));
+  THUNKRT_ASSIGN_OR_RETURN(const Operand a,
+                           plan.staging.Load(plan.operands.a, p.rows, p.columns, p.columns, staging::kScale));
   const Operand pivots = plan.sink.Scratch(plan.operands.pivots.bytes);
   THUNKRT_RETURN_IF_ERROR(WithCudaType(p.type, [&]<typename T>(T) { return AddGetrf<T>(plan, a, pivots); }));
   THUNKRT_RETURN_IF_ERROR(plan.staging.StorePivots(pivots, plan.operands.pivots, p.rows));
@@ -184,7 +187,8 @@ absl::Status PlanLu(SolverPlan& plan) {
 absl::Status PlanQr(SolverPlan& plan) {
   const SolverProblem& p = plan.problem;
   THUNKRT_RETURN_IF_ERROR(plan.staging.Measure(plan.operands.a, p.rows, p.columns));
-  THUNKRT_ASSIGN_OR_RETURN(const Operand a, plan.staging.Load(plan.operands.a, p.rows, p.columns, p.columns, staging::kScale));
+  THUNKRT_ASSIGN_OR_RETURN(const Operand a,
+                           plan.staging.Load(plan.operands.a, p.rows, p.columns, p.columns, staging::kScale));
   const Operand taus = plan.staging.Scratch(p.reflections);
   THUNKRT_RETURN_IF_ERROR(WithCudaType(p.type, [&]<typename T>(T) { return AddGeqrf<T>(plan, a, taus); }));
   plan.sink.Add(MakeCopy(taus, plan.operands.taus));

@@ -101,13 +101,13 @@ auto FormFor(auto f32, auto f64, auto c64, auto c128) {
 
 // These call a routine, and give an absl::Status. The last two take the form for the type T that is in scope.
 #define CUSOLVER(name, ...) Cusolver::Check(Cusolver::api().cusolverDn##name(__VA_ARGS__), "cusolverDn" #name)
-#define CUSOLVER_TYPED(real, complex, ...)                                                                         \
-  Cusolver::Check(FormFor<T>(Cusolver::api().cusolverDnS##real, Cusolver::api().cusolverDnD##real,                 \
+#define CUSOLVER_TYPED(real, complex, ...)                                                                             \
+  Cusolver::Check(FormFor<T>(Cusolver::api().cusolverDnS##real, Cusolver::api().cusolverDnD##real,                     \
                              Cusolver::api().cusolverDnC##complex, Cusolver::api().cusolverDnZ##complex)(__VA_ARGS__), \
                   #real)
-#define CUBLAS_TYPED(name, ...)                                                                       \
-  Cublas::Check(FormFor<T>(Cublas::api().cublasS##name, Cublas::api().cublasD##name,                  \
-                           Cublas::api().cublasC##name, Cublas::api().cublasZ##name)(__VA_ARGS__), \
+#define CUBLAS_TYPED(name, ...)                                                                                   \
+  Cublas::Check(FormFor<T>(Cublas::api().cublasS##name, Cublas::api().cublasD##name, Cublas::api().cublasC##name, \
+                           Cublas::api().cublasZ##name)(__VA_ARGS__),                                             \
                 #name)
 
 // For routines that count their workspace in elements of T: `ask` gives that count.
@@ -126,7 +126,8 @@ int CountOf(const Workspace& workspace) {
 
 // Calls `each` with the first matrix of each run of up to `most`, and with their number.
 inline absl::Status ForEachRun(int64_t batch, int64_t most, absl::FunctionRef<absl::Status(int64_t, int)> each) {
-  for (int64_t i = 0; i < batch; i += most) THUNKRT_RETURN_IF_ERROR(each(i, static_cast<int>(std::min(most, batch - i))));
+  for (int64_t i = 0; i < batch; i += most)
+    THUNKRT_RETURN_IF_ERROR(each(i, static_cast<int>(std::min(most, batch - i))));
   return absl::OkStatus();
 }
 inline absl::Status ForEachMatrix(int64_t batch, absl::FunctionRef<absl::Status(int64_t)> each) {

@@ -12,7 +12,9 @@ using Algorithm = SolverProblem::Algorithm;
 
 constexpr int kBeforeIteration = staging::kScale | staging::kZeroIfNotFinite;
 
-std::string Waits(std::string_view routine) { return absl::StrCat("cuSOLVER's ", routine, " waits for the GPU as it iterates"); }
+std::string Waits(std::string_view routine) {
+  return absl::StrCat("cuSOLVER's ", routine, " waits for the GPU as it iterates");
+}
 
 cusolverEigMode_t ModeOf(const SolverProblem& p) {
   return p.has_vectors ? CUSOLVER_EIG_MODE_VECTOR : CUSOLVER_EIG_MODE_NOVECTOR;
@@ -56,16 +58,17 @@ Routine Gesvdp(const SolverPlan& plan, const TallSvd& x) {
   const cudaDataType type = CudaDataType(p.type), real = CudaDataType(RealType(p.type));
   const int64_t m = x.m, n = x.n;
   const auto find_workspace = [=](const Handle& handle, Workspace& bytes) {
-    return CUSOLVER(Xgesvdp_bufferSize, handle.dense, handle.parameters, ModeOf(p), !p.full, m, n, type, nullptr, m, real,
-                    nullptr, type, nullptr, m, type, nullptr, n, type, &bytes.device, &bytes.host);
+    return CUSOLVER(Xgesvdp_bufferSize, handle.dense, handle.parameters, ModeOf(p), !p.full, m, n, type, nullptr, m,
+                    real, nullptr, type, nullptr, m, type, nullptr, n, type, &bytes.device, &bytes.host);
   };
   const auto enqueue = [=](const Handle& handle, const RoutineMemory& memory, const Workspace& bytes) {
     return ForEachMatrix(p.batch, [&](int64_t i) {
       double perturbation = 0;
-      return CUSOLVER(Xgesvdp, handle.dense, handle.parameters, ModeOf(p), !p.full, m, n, type, memory.At<T>(0, i, m * n),
-                      m, real, memory.At<RealOf<T>>(1, i, n), type, memory.At<T>(2, i, m * x.u_columns), m, type,
-                      memory.At<T>(3, i, n * n), n, type, memory.workspace, bytes.device, memory.host_workspace,
-                      bytes.host, memory.At<int>(4, i, 1), &perturbation);
+      return CUSOLVER(Xgesvdp, handle.dense, handle.parameters, ModeOf(p), !p.full, m, n, type,
+                      memory.At<T>(0, i, m * n), m, real, memory.At<RealOf<T>>(1, i, n), type,
+                      memory.At<T>(2, i, m * x.u_columns), m, type, memory.At<T>(3, i, n * n), n, type,
+                      memory.workspace, bytes.device, memory.host_workspace, bytes.host, memory.At<int>(4, i, 1),
+                      &perturbation);
     });
   };
   return {Waits("gesvdp"), x.operands(plan), find_workspace, enqueue};
@@ -106,10 +109,10 @@ Routine GesvdjBatched(const SolverPlan& plan, const TallSvd& x) {
   };
   const auto enqueue = [=](const Handle& handle, const RoutineMemory& memory, const Workspace& bytes) {
     return ForEachRun(p.batch, most, [&](int64_t i, int count) {
-      return CUSOLVER_TYPED(gesvdjBatched, gesvdjBatched, handle.dense, ModeOf(p), x.m, x.n, memory.At<T>(0, i, m * n), x.m,
-                            memory.At<RealOf<T>>(1, i, n), memory.At<T>(2, i, m * m), x.m, memory.At<T>(3, i, n * n), x.n,
-                            static_cast<T*>(memory.workspace), CountOf<T>(bytes), memory.At<int>(4, i, 1), handle.jacobi,
-                            count);
+      return CUSOLVER_TYPED(gesvdjBatched, gesvdjBatched, handle.dense, ModeOf(p), x.m, x.n, memory.At<T>(0, i, m * n),
+                            x.m, memory.At<RealOf<T>>(1, i, n), memory.At<T>(2, i, m * m), x.m,
+                            memory.At<T>(3, i, n * n), x.n, static_cast<T*>(memory.workspace), CountOf<T>(bytes),
+                            memory.At<int>(4, i, 1), handle.jacobi, count);
     });
   };
   return {"", x.operands(plan), find_workspace, enqueue};
@@ -129,8 +132,8 @@ absl::Status PlanEigh(SolverPlan& plan) {
   const SolverProblem p = plan.problem;
   const int64_t n = p.rows, matrix_bytes = n * n * ByteSize(p.type);
   THUNKRT_RETURN_IF_ERROR(plan.staging.Measure(plan.operands.a, n, n, /*lower_only=*/true));
-  THUNKRT_ASSIGN_OR_RETURN(const Operand a,
-                           plan.staging.Load(plan.operands.a, n, n, n, kBeforeIteration | staging::kHermitianUpperOnly));
+  THUNKRT_ASSIGN_OR_RETURN(
+      const Operand a, plan.staging.Load(plan.operands.a, n, n, n, kBeforeIteration | staging::kHermitianUpperOnly));
   const Operand values = plan.sink.Scratch(plan.operands.values.bytes);
   const cudaDataType type = CudaDataType(p.type), real = CudaDataType(RealType(p.type));
   // The routine counts a call's bytes in an int, and its workspace grows with the number of matrices.
@@ -149,16 +152,18 @@ absl::Status PlanEigh(SolverPlan& plan) {
     return ForEachRun(p.batch, *most, [&](int64_t i, int count) {
       return CUSOLVER(XsyevBatched, handle.dense, handle.parameters, ModeOf(p), CUBLAS_FILL_MODE_LOWER, n, type,
                       memory.At<char>(0, i, matrix_bytes), n, real, memory.At<char>(1, i, values.bytes / p.batch), type,
-                      memory.workspace, bytes.device, memory.host_workspace, bytes.host, memory.At<int>(2, i, 1), count);
+                      memory.workspace, bytes.device, memory.host_workspace, bytes.host, memory.At<int>(2, i, 1),
+                      count);
     });
   };
-  THUNKRT_RETURN_IF_ERROR(plan.Add({Waits("syevBatched"), {a, values, plan.staging.statuses()}, find_workspace, enqueue}));
+  THUNKRT_RETURN_IF_ERROR(
+      plan.Add({Waits("syevBatched"), {a, values, plan.staging.statuses()}, find_workspace, enqueue}));
   THUNKRT_RETURN_IF_ERROR(plan.staging.StoreValues(values, plan.operands.values, n));
   return p.has_vectors ? plan.staging.Store(a, plan.operands.vectors, n, n, staging::kNanIfFailed) : absl::OkStatus();
 }
 
-// The library sees a wide row-major matrix as its tall transpose, whose vectors are the conjugates of those on the other
-// side.
+// The library sees a wide row-major matrix as its tall transpose, whose vectors are the conjugates of those on the
+// other side.
 absl::Status PlanSvd(SolverPlan& plan) {
   constexpr int64_t kMaxBatchedRows = 32;
   const SolverProblem& p = plan.problem;
@@ -187,7 +192,8 @@ absl::Status PlanSvd(SolverPlan& plan) {
   THUNKRT_RETURN_IF_ERROR(stage.StoreValues(x.s, operands.values, n));
   if (!p.has_vectors) return absl::OkStatus();
   const int changes = staging::kNanIfFailed | (is_wide ? staging::kConjugate : 0);
-  THUNKRT_RETURN_IF_ERROR(stage.Store(x.u, is_wide ? operands.vectors : operands.left_vectors, m, p.full ? m : n, changes));
+  THUNKRT_RETURN_IF_ERROR(
+      stage.Store(x.u, is_wide ? operands.vectors : operands.left_vectors, m, p.full ? m : n, changes));
   const Operand& square = is_wide ? operands.left_vectors : operands.vectors;
   return algorithm == Algorithm::kQrIteration ? stage.Copy(x.v, square, n, n, changes ^ staging::kConjugate)
                                               : stage.Store(x.v, square, n, n, changes);

@@ -76,26 +76,30 @@ absl::Status Staging::Move(ElementType type, const Operand& from, const Operand&
   move.batch = batch_;
   move.batch_stride = from.bytes / ByteSize(type) / batch_;
   const int64_t tiles = batch_ * CeilDiv(move.rows, kTile) * CeilDiv(move.columns, kTile);
-  return Launch(device_, type_, NameOf("MoveMatrices", type),
-                {.grid = Dim3{tiles, 1, 1}, .block = Dim3{kTile, staging::kTileRows, 1}},
-                {from.With(Access::kRead), to.With(Access::kWrite), BytesOf(move),
-                 ReadIf(IsPresent(exponents_), exponents_), ReadIf((move.changes & staging::kNanIfFailed) != 0, statuses_)},
-                sink_);
+  return Launch(
+      device_, type_, NameOf("MoveMatrices", type),
+      {.grid = Dim3{tiles, 1, 1}, .block = Dim3{kTile, staging::kTileRows, 1}},
+      {from.With(Access::kRead), to.With(Access::kWrite), BytesOf(move), ReadIf(IsPresent(exponents_), exponents_),
+       ReadIf((move.changes & staging::kNanIfFailed) != 0, statuses_)},
+      sink_);
 }
 
 absl::StatusOr<Operand> Staging::Load(const Operand& from, int64_t rows, int64_t columns, int64_t pitch, int changes) {
   const Operand to = Scratch(rows * columns);
   THUNKRT_RETURN_IF_ERROR(
-      Move(type_, from, to, {.rows = columns, .columns = rows, .row_stride = 1, .column_stride = pitch, .changes = changes}));
+      Move(type_, from, to,
+           {.rows = columns, .columns = rows, .row_stride = 1, .column_stride = pitch, .changes = changes}));
   return to;
 }
 
 absl::Status Staging::Store(const Operand& from, const Operand& to, int64_t rows, int64_t columns, int changes) {
-  return Move(type_, from, to, {.rows = rows, .columns = columns, .row_stride = 1, .column_stride = rows, .changes = changes});
+  return Move(type_, from, to,
+              {.rows = rows, .columns = columns, .row_stride = 1, .column_stride = rows, .changes = changes});
 }
 
 absl::Status Staging::Copy(const Operand& from, const Operand& to, int64_t rows, int64_t columns, int changes) {
-  return Move(type_, from, to, {.rows = rows, .columns = columns, .row_stride = columns, .column_stride = 1, .changes = changes});
+  return Move(type_, from, to,
+              {.rows = rows, .columns = columns, .row_stride = columns, .column_stride = 1, .changes = changes});
 }
 
 absl::Status Staging::StoreValues(const Operand& from, const Operand& to, int64_t count) {
@@ -106,7 +110,8 @@ absl::Status Staging::StoreValues(const Operand& from, const Operand& to, int64_
 absl::Status Staging::StorePivots(const Operand& from, const Operand& to, int64_t rows) {
   const int64_t count = to.bytes / int64_t{sizeof(int)};
   return Launch(device_, type_, kPivotsKernel, {.elements = count},
-                {from.With(Access::kRead), to.With(Access::kWrite), BytesOf(count), BytesOf(static_cast<int>(rows))}, sink_);
+                {from.With(Access::kRead), to.With(Access::kWrite), BytesOf(count), BytesOf(static_cast<int>(rows))},
+                sink_);
 }
 
 }  // namespace thunkrt::cuda

@@ -1,8 +1,8 @@
 // Moves a Solver's matrices into scratch for cuSOLVER, which is column-major and works in place, and its results back.
 //
-// The library thus never sees a caller's address, so its captured work stays valid from run to run. On the way, a matrix
-// can be scaled so that its squares stay in range, which cuSOLVER does not see to, and one that is not finite can be kept
-// from an iteration that would never converge.
+// The library thus never sees a caller's address, so its captured work stays valid from run to run. On the way, a
+// matrix can be scaled so that its squares stay in range, which cuSOLVER does not see to, and one that is not finite
+// can be kept from an iteration that would never converge.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,5 @@
-// The kernels before and after a routine of cuSOLVER. staging.h says what they are for; staging_arguments.h precedes this.
+// The kernels before and after a routine of cuSOLVER. staging.h says what they are for; staging_arguments.h precedes
+// this.
 
 namespace thunkrt::staging {
 

@@ -63,7 +63,8 @@ class Trsm final : public Operation {
       T* const* table = static_cast<T* const*>(operands[2]);
       for (int64_t i = 0; i < p.batch; i += kMaxKernelBatch) {
         const int count = static_cast<int>(std::min(kMaxKernelBatch, p.batch - i));
-        THUNKRT_RETURN_IF_ERROR(Cublas::Check(call(trsm_batched, table + i, table + p.batch + i, count), "trsmBatched"));
+        THUNKRT_RETURN_IF_ERROR(
+            Cublas::Check(call(trsm_batched, table + i, table + p.batch + i, count), "trsmBatched"));
       }
       return absl::OkStatus();
     }
@@ -88,7 +89,9 @@ absl::Status AddTriangularSolve(Backend& backend, const TriangularSolveProblem& 
   const auto add = [&](bool batched, std::vector<Operand> at, CommandSink& recipe) {
     if (batched) {
       const int64_t size = ByteSize(problem.type);
-      THUNKRT_ASSIGN_OR_RETURN(const Operand table, AddAddressTable(backend.device, problem.batch, {at[0], problem.a_stride() * size}, {at[1], problem.x_stride() * size}, recipe));
+      THUNKRT_ASSIGN_OR_RETURN(const Operand table,
+                               AddAddressTable(backend.device, problem.batch, {at[0], problem.a_stride() * size},
+                                               {at[1], problem.x_stride() * size}, recipe));
       at.push_back(table);
     }
     AddCall(std::make_shared<Trsm>(library, problem, batched, workspace_bytes), std::move(at), workspace_bytes, recipe);
@@ -96,8 +99,8 @@ absl::Status AddTriangularSolve(Backend& backend, const TriangularSolveProblem& 
   };
   const auto offer = [&](const std::vector<Operand>& stand_ins, Contest& contest) {
     if (problem.batch > 1 && problem.order() <= kMaxBatchedOrderPerSystem * problem.batch) {
-contest.Offer("batched", [&](CommandSink& recipe) { return add(true, stand_ins, recipe); });
-}
+      contest.Offer("batched", [&](CommandSink& recipe) { return add(true, stand_ins, recipe); });
+    }
     contest.Offer("one by one", [&](CommandSink& recipe) { return add(false, stand_ins, recipe); });
   };
   const Search search{.library = "cuBLAS",

@@ -173,7 +173,8 @@ std::optional<Spectrum<Complex, Complex>> Eig(Matrix<Scalar> a, bool with_left, 
     const Matrix<Complex> balanced = EigenvectorsOf(left ? Adjoint(schur) : schur);
     Matrix<Complex> vectors(n, n);
     for (Index j = 0; j < n; ++j) {
-      for (Index i = 0; i < n; ++i) vectors(i, j) = left ? balanced(i, n - 1 - j) / scales(i) : balanced(i, j) * scales(i);
+      for (Index i = 0; i < n; ++i)
+        vectors(i, j) = left ? balanced(i, n - 1 - j) / scales(i) : balanced(i, j) * scales(i);
     }
     NormalizeEigenvectors(vectors, result.values, std::is_same_v<Scalar, double>);
     return vectors;

@@ -98,7 +98,8 @@ class Member {
     const auto unknown = [&](Index rows) -> Matrix<Element> {
       return Matrix<Element>::Constant(rows, p_.full ? rows : p_.rank(), NotANumber<Element>());
     };
-    if (!spectrum) spectrum = {Vector<Value>::Constant(p_.rank(), NotANumber<Value>()), unknown(p_.rows), unknown(p_.columns)};
+    if (!spectrum)
+      spectrum = {Vector<Value>::Constant(p_.rank(), NotANumber<Value>()), unknown(p_.rows), unknown(p_.columns)};
     Write(spectrum->values, arrays_.values);
     if (p_.has_left_vectors) Write(spectrum->left_vectors, arrays_.left_vectors);
     if (p_.has_vectors) Write(spectrum->vectors, arrays_.vectors);
@@ -124,7 +125,8 @@ absl::Status Solve(const SolverProblem& problem, const SolverArrays<void*>& arra
   return CatchExceptions([&] {
     for (int64_t i = 0; i < problem.batch; ++i) {
       // Real matrices are not solved as complex ones, which would give other answers.
-      IsComplex(problem.type) ? Member<Complex>(problem, arrays, i).Solve() : Member<double>(problem, arrays, i).Solve();
+      IsComplex(problem.type) ? Member<Complex>(problem, arrays, i).Solve()
+                              : Member<double>(problem, arrays, i).Solve();
     }
     return absl::OkStatus();
   });

@@ -46,7 +46,12 @@ std::string Text(const Fft& x) {
   constexpr std::string_view kKinds[] = {"forward", "inverse", "real", "inverse_real"};
   return absl::StrCat(" ", kKinds[static_cast<int>(x.kind)], " lengths=", List(x.lengths));
 }
-std::string Text(const TriangularSolve& x) { return x.unit_diagonal ? " unit_diagonal" : ""; }
+std::string Text(const Decomposition& x) { return absl::StrCat(" ", x.name(), Flag(x.adjoint, " adjoint")); }
+std::string Text(const TriangularSolveSpec& x) {
+  constexpr std::string_view kTransposes[] = {"", " transpose", " adjoint"};
+  return absl::StrCat(Flag(x.right_side, " right_side"), Flag(x.upper, " upper"),
+                      kTransposes[static_cast<int>(x.transpose_a)], Flag(x.unit_diagonal, " unit_diagonal"));
+}
 std::string Text(const Reduce& x) {
   return absl::StrCat(" dimensions=", List(x.dimensions), Flag(x.in_order, " in_order"));
 }
@@ -73,7 +78,9 @@ std::string Text(const FourierPass& x) { return absl::StrCat(Text(x.lines), Flag
 std::string Text(const SortPass& x) {
   return absl::StrCat(" rows=", x.rows, " columns=", x.columns, " tile=", x.tile, " run=", x.run, " keep=", x.keep);
 }
-std::string Text(const SerialCall& x) { return absl::StrCat(" ", x.function.name, Text(x.function)); }
+std::string Text(const TeamCall& x) {
+  return absl::StrCat(" ", x.function.name, Text(x.function), " lanes=", x.lanes, " parts=", x.parts);
+}
 
 void Append(const Graph& graph, const std::string& indent, std::string& out) {
   absl::StrAppend(&out, indent, "graph(", Names(graph.parameters, /*with_shapes=*/true), ")\n");

@@ -22,7 +22,7 @@ constexpr OpTraits kOps[] = {
     {Op::kDot, "dot", kWhole},
     {Op::kConvolution, "convolution", kWhole},
     {Op::kFft, "fft", kWhole},
-    {Op::kCholesky, "cholesky", kWhole},
+    {Op::kDecomposition, "decomposition", kWhole},
     {Op::kTriangularSolve, "triangular_solve", kWhole},
     {Op::kReduce, "reduce", kWhole},
     {Op::kReduceWindow, "reduce_window", kWhole},
@@ -36,17 +36,23 @@ constexpr OpTraits kOps[] = {
     {Op::kConditional, "conditional", kCall, kOverwrites | kControl},
     {Op::kBarrier, "barrier", kCall},
     {Op::kThunk, "thunk", kCall},
+    {Op::kTeamCall, "team_call", kKernel},
     {Op::kRowReduce, "row_reduce", kFusible},
     {Op::kSkinnyProduct, "skinny_product", kFusible, kMovesElements},
     {Op::kFourierPass, "fourier_pass", kKernel},
     {Op::kLineScan, "line_scan", kKernel},
     {Op::kSortPass, "sort_pass", kKernel},
-    {Op::kSerial, "serial", kCall},
 };
 static_assert(std::ranges::all_of(kOps, [](const OpTraits& row) { return &row - kOps == static_cast<int>(row.op); }));
 
 }  // namespace
 
 const OpTraits& TraitsOf(Op op) { return kOps[static_cast<int>(op)]; }
+
+std::string_view Decomposition::name() const {
+  constexpr std::string_view kNames[] = {"cholesky", "lu",  "qr",  "pivoted_qr", "form_q",     "apply_q",
+                                         "eigh",     "svd", "eig", "schur",      "hessenberg", "tridiagonal"};
+  return kNames[static_cast<int>(kind)];
+}
 
 }  // namespace thunkrt::hlo

@@ -40,8 +40,8 @@ enum class Op : uint8_t {
   kDot,              // [batch, m, k] and [batch, k, n], of one type; Dot
   kConvolution,      // lhs and rhs, of the result's type; Convolution
   kFft,              // the array; Fft
-  kCholesky,         // [batch, n, n]. It gives the lower factor, whose last element is NaN if there is none.
-  kTriangularSolve,  // a lower triangle [batch, n, n], and [batch, n, columns]; TriangularSolve
+  kDecomposition,    // the arrays of OperandFields() in matrices.h, none of them empty; Decomposition
+  kTriangularSolve,  // a and b, as [batch, rows, columns]; TriangularSolveSpec, without its buffers
   kReduce,           // n arrays and n scalars to begin with; Reduce, and a combiner
   kReduceWindow,     // the same; Window, and a combiner
   kPrefixScan,       // the same; PrefixScan, and a combiner
@@ -56,6 +56,7 @@ enum class Op : uint8_t {
   kConditional,  // the index, then the parameters of every branch; the branches
   kBarrier,      // the arrays. It gives them again, as new values, once all are there.
   kThunk,        // the arrays; ThunkCall
+  kTeamCall,     // arrays of a matrix or a vector for each member of a batch; TeamCall
 
   // Steps that selection makes.
   kRowReduce,      // n arrays and n identities; Rows, and a combiner
@@ -63,7 +64,6 @@ enum class Op : uint8_t {
   kFourierPass,    // an array of f32 or c64; FourierPass
   kLineScan,       // n arrays, and n with what each line begins with; Lines, and a combiner
   kSortPass,       // n arrays; SortPass, and a comparator
-  kSerial,         // the arrays; SerialCall
 };
 
 struct OpTraits {
@@ -160,8 +160,18 @@ struct Fft {
   Dims lengths;
 };
 
-struct TriangularSolve {
-  bool unit_diagonal = false;
+// As a Solver thunk would compute it.
+struct Decomposition {
+  SolverSpec::Kind kind = SolverSpec::Kind::kCholesky;
+  bool has_left_vectors = false;
+  bool has_vectors = false;
+  // Singular vectors are square matrices.
+  bool full = false;
+  bool adjoint = false;
+  SolverSpec::Algorithm algorithm = SolverSpec::Algorithm::kAutomatic;
+
+  // "cholesky", "pivoted_qr"
+  std::string_view name() const;
 };
 
 struct Reduce {
@@ -264,15 +274,26 @@ struct SortPass {
   int64_t keep = 0;
 };
 
-// A function of kernels/linear_algebra.cuh, called on each of `threads` with its number, the operands and the result.
-struct SerialCall {
+// A routine of linear algebra that teams of threads run, as kernels/team.cuh describes. It is told the type of the
+// first operand.
+struct TeamCall {
+  // What a kernel may declare, less a little for others.
+  static constexpr int64_t kMaxBlockBytes = 47 << 10;
+
   Function function;
-  int64_t threads = 0;
+  // A power of two, up to a warp.
+  int64_t lanes = 1;
+  // Of each team of several lanes. Those of a warp fit in a block.
+  int64_t shared_bytes = 0;
+  // How many teams share the work of each member.
+  int64_t parts = 1;
+  // What one of them takes, roughly.
+  double microseconds = 0;
 };
 
 using OpAttributes =
     std::variant<std::monostate, int64_t, Literal, Function, Strided, Padding, Rotation, Dot, Convolution, Fft,
-                 TriangularSolve, Reduce, Window, PrefixScan, TopK, absl::Status, Scatter, Loop,
-                 std::shared_ptr<const ThunkCall>, Rows, Lines, SkinnyProduct, FourierPass, SortPass, SerialCall>;
+                 Decomposition, TriangularSolveSpec, Reduce, Window, PrefixScan, TopK, absl::Status, Scatter, Loop,
+                 std::shared_ptr<const ThunkCall>, Rows, Lines, SkinnyProduct, FourierPass, SortPass, TeamCall>;
 
 }  // namespace thunkrt::hlo

@@ -32,10 +32,6 @@ constexpr std::pair<std::string_view, std::string_view> kForeign[] = {
     {"lapack_", "a LAPACK routine"},
     {"cusolver_", "a cuSOLVER routine"},
     {"cusparse_", "a cuSPARSE routine"},
-    {"LuDecomposition", "an LU decomposition"},
-    {"Qr", "a QR decomposition"},
-    {"ProductOfElementaryHouseholderReflectors", "part of a QR decomposition"},
-    {"Eigh", "an eigenvalue decomposition"},
 };
 
 // A dictionary such as {n = 3 : i32, mode = "fast"} gives an attribute for each entry. Any other text is passed whole.
@@ -114,6 +110,7 @@ Imported ImportCustomCall(Site& site) {
   if (std::ranges::count(kAnnotations, target) > 0) return site.operands;
   if (std::ranges::count(kSinks, target) > 0 && results.empty())
     return site.graph.Step({.op = Op::kBarrier, .operands = site.operands, .has_effects = true}, {});
+  if (IsSolverCall(target)) return ImportSolverCall(site);
   if (target == "AllocateBuffer" && results.size() == 1) return Nodes{site.graph.Zeros(results[0])};
   if (target == "thunkrt_callback") return ImportCallback(site, results);
   if (target.starts_with("xla_") && absl::StrContains(target, "_python_")) {
@@ -123,7 +120,7 @@ Imported ImportCustomCall(Site& site) {
   if (target.starts_with("__cublas") || target.starts_with("__cudnn"))
     return AlreadyOptimised(absl::StrCat("it calls ", target));
   for (const auto& [prefix, purpose] : kForeign) {
-    if (prefix.ends_with('_') ? target.starts_with(prefix) : target == prefix) {
+    if (target.starts_with(prefix)) {
       return absl::UnimplementedError(absl::StrCat("\"", target, "\" is ", purpose, ", which is not supported"));
     }
   }

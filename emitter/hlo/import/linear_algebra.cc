@@ -1,80 +1,236 @@
-// Cholesky factors and triangular solves, each brought to its one form in the graph.
-#include <cmath>
+// Triangular solves and decompositions. The graph has them on [batch, rows, columns], in no type narrower than f32.
+#include <algorithm>
+#include <limits>
 
+#include "absl/strings/str_split.h"
 #include "emitter/hlo/graph/combiners.h"
+#include "emitter/hlo/graph/matrices.h"
 #include "emitter/hlo/import/site.h"
 
 namespace thunkrt::hlo {
 namespace {
 
-// Selection makes steps in proportion to the order.
-constexpr int64_t kMaxOrder = int64_t{1} << 16;
+using SolverKind = SolverSpec::Kind;
 
-Node* Transposed(GraphBuilder& graph, Node* x) { return graph.Transpose(x, {0, 2, 1}); }
+// Kernels and libraries count rows and columns in ints.
+constexpr int64_t kMaxRows = std::numeric_limits<int32_t>::max() - kWarpSize;
 
-// As [batch, rows, columns], and in f32 if it is narrower.
-Node* AsMatrices(GraphBuilder& graph, Node* x) {
-  const auto dims = absl::MakeSpan(x->shape.dims);
-  const size_t batch = dims.size() - 2;
-  return graph.Convert(graph.Reshape(x, {Volume(dims.first(batch)), dims[batch], dims[batch + 1]}),
-                       AccumulatorType(x->shape.type));
-}
+// Takes the arrays of one instruction to the graph's form, and its results back.
+class Batch {
+ public:
+  // `first` has `rank` dimensions after those of the batch.
+  Batch(GraphBuilder& graph, const Shape& first, int rank = 2)
+      : graph_(graph), type_(first.type), dims_(first.dims.begin(), first.dims.end() - rank) {}
 
-Nodes Restore(GraphBuilder& graph, Node* x, const Shape& shape) {
-  return {graph.Reshape(graph.Convert(x, shape.type), shape.dims)};
-}
-
-absl::Status CheckSquare(const Shape& a) {
-  if (!IsFloat(RealType(a.type)) || a.rank() < 2 || a.dims.back() != a.dims[a.rank() - 2]) {
-    return Invalid("it takes square matrices of floats or complex numbers, not ", a);
+  // Whether `x` is of this batch and type, with `rank` further dimensions.
+  bool Has(const Node* x, int rank) const {
+    return x->shape.type == type_ && x->shape.rank() == std::ssize(dims_) + rank &&
+           std::equal(dims_.begin(), dims_.end(), x->shape.dims.begin());
   }
-  if (a.dims.back() <= kMaxOrder) return absl::OkStatus();
-  return absl::ResourceExhaustedError(absl::StrCat(a, " is past the limit of ", kMaxOrder, " rows"));
+
+  Node* Flatten(Node* x) const {
+    const Dims rest(x->shape.dims.begin() + std::ssize(dims_), x->shape.dims.end());
+    return graph_.Convert(graph_.Reshape(x, Join({{Volume(dims_)}, rest})), AccumulatorType(x->shape.type));
+  }
+
+  Nodes Restore(Nodes results) const {
+    for (Node*& x : results) {
+      if (IsFloat(type_) && IsFloat(x->shape.type)) x = graph_.Convert(x, type_);
+      x = graph_.Reshape(x, Join({dims_, Dims(x->shape.dims.begin() + 1, x->shape.dims.end())}));
+    }
+    return results;
+  }
+
+ private:
+  GraphBuilder& graph_;
+  const ElementType type_;
+  const Dims dims_;
+};
+
+absl::Status CheckMatrices(const Shape& a, bool must_be_square) {
+  if (!IsFloat(RealType(a.type)) || a.rank() < 2 || (must_be_square && a.dims.back() != a.dims[a.rank() - 2])) {
+    return Invalid("it takes ", must_be_square ? "square " : "", "matrices of floats or complex numbers, not ", a);
+  }
+  if (std::max(a.dims.back(), a.dims[a.rank() - 2]) <= kMaxRows) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat(a, " is past the limit of ", kMaxRows, " rows and columns"));
+}
+
+// What the code for one custom call works with.
+struct SolverSite {
+  bool Has(std::string_view word) const { return std::ranges::count(words, word) > 0; }
+
+  Site& site;
+  const Batch batch;
+  // The first operand, flattened.
+  Node* const a;
+  // Those between the commas of its backend_config.
+  const std::vector<std::string> words;
+};
+
+Imported ImportLu(const SolverSite& call) {
+  Nodes results = Decompose(call.site.graph, {SolverKind::kLu}, {call.a});
+  results.push_back(PivotsToPermutation(call.site.graph, results[1], call.a->shape.dims[1]));
+  return results;
+}
+
+template <SolverKind kKind>
+Imported ImportDecomposition(const SolverSite& call) {
+  return Decompose(call.site.graph,
+                   {.kind = kKind, .has_left_vectors = call.Has("left_vectors"), .has_vectors = call.Has("vectors")},
+                   {call.a});
+}
+
+// XLA's words are whether to read the lower triangle, and then settings of its own iteration.
+Imported ImportEigh(const SolverSite& call) {
+  GraphBuilder& graph = call.site.graph;
+  const bool lower = call.words.empty() || call.words[0] != "0";
+  const Nodes results =
+      Decompose(graph, {.kind = SolverKind::kEigh, .has_vectors = true}, {lower ? call.a : Adjoint(graph, call.a)});
+  return Nodes{results[1], results[0]};
+}
+
+Imported ImportSvd(const SolverSite& call) {
+  using enum SolverSpec::Algorithm;
+  const bool has_vectors = call.Has("vectors");
+  return Decompose(call.site.graph,
+                   {.kind = SolverKind::kSvd,
+                    .has_left_vectors = has_vectors,
+                    .has_vectors = has_vectors,
+                    .full = call.Has("full"),
+                    .algorithm = call.Has("qr_iteration") ? kQrIteration
+                                 : call.Has("jacobi")     ? kJacobi
+                                 : call.Has("polar")      ? kPolar
+                                                          : kAutomatic},
+                   {call.a});
+}
+
+Imported ImportPivotedQr(const SolverSite& call) {
+  Site& site = call.site;
+  Shape wanted{ElementType::kS32, site.operands[0]->shape.dims};
+  wanted.dims.erase(wanted.dims.end() - 2);
+  REQUIRE(site.operands[1]->shape == wanted, "its second operand must be ", wanted, ", not ", site.operands[1]->shape);
+  return Decompose(site.graph, {SolverKind::kPivotedQr}, {call.a, call.batch.Flatten(site.operands[1])});
+}
+
+// Forms Q, or with a third operand multiplies that by it.
+Imported ImportProductWithQ(const SolverSite& call) {
+  Site& site = call.site;
+  const int64_t rows = call.a->shape.dims[1], columns = call.a->shape.dims[2];
+  Node* taus = site.operands[1];
+  REQUIRE(call.batch.Has(taus, 1) && taus->shape.dims.back() <= std::min(rows, columns), taus->shape,
+          " cannot be the taus of ", site.operands[0]->shape);
+  taus = call.batch.Flatten(taus);
+  if (site.operands.size() == 2) {
+    REQUIRE(rows >= columns, "Q has no more columns than rows, so it cannot be ", site.operands[0]->shape);
+    return Decompose(site.graph, {SolverKind::kFormQ}, {call.a, taus});
+  }
+  const Shape& b = site.operands[2]->shape;
+  THUNKRT_RETURN_IF_ERROR(CheckMatrices(b, /*must_be_square=*/false));
+  REQUIRE(call.batch.Has(site.operands[2], 2) && b.dims[b.rank() - 2] == rows, "the Q of ", site.operands[0]->shape,
+          " cannot multiply ", b);
+  return Decompose(site.graph, {.kind = SolverKind::kApplyQ, .adjoint = call.Has("adjoint")},
+                   {call.a, taus, call.batch.Flatten(site.operands[2])});
+}
+
+struct SolverTarget {
+  std::string_view name;
+  Imported (*import)(const SolverSite&);
+  int operands;
+  bool is_square;
+  // Those that it may have, between spaces. Null allows any.
+  const char* words = "";
+};
+
+constexpr SolverTarget kSolverTargets[] = {
+    {"Eigh", ImportEigh, 1, true, nullptr},
+    {"LuDecomposition", ImportLu, 1, false},
+    {"ProductOfElementaryHouseholderReflectors", ImportProductWithQ, 2, false},
+    {"Qr", ImportDecomposition<SolverKind::kQr>, 1, false},
+    {"thunkrt.apply_q", ImportProductWithQ, 3, false, "adjoint"},
+    {"thunkrt.eig", ImportDecomposition<SolverKind::kEig>, 1, true, "left_vectors vectors"},
+    {"thunkrt.hessenberg", ImportDecomposition<SolverKind::kHessenberg>, 1, true},
+    {"thunkrt.pivoted_qr", ImportPivotedQr, 2, false},
+    {"thunkrt.schur", ImportDecomposition<SolverKind::kSchur>, 1, true, "vectors"},
+    {"thunkrt.svd", ImportSvd, 1, false, "vectors full qr_iteration jacobi polar"},
+    {"thunkrt.tridiagonal", ImportDecomposition<SolverKind::kTridiagonal>, 1, true},
+};
+constexpr std::string_view kPermutationTarget = "thunkrt.pivots_to_permutation";
+
+Imported ImportPermutation(Site& site) {
+  REQUIRE(site.operands.size() == 1 && site.instruction.type.array, "it takes one array and gives one");
+  const Shape &pivots = site.operands[0]->shape, &result = site.shape();
+  REQUIRE(pivots.type == ElementType::kS32 && pivots.rank() > 0 && result.rank() > 0 &&
+              pivots.dims.back() <= result.dims.back() && result.dims.back() <= kMaxRows,
+          pivots, " cannot be the pivots of ", result);
+  Dims dims = pivots.dims;
+  dims.back() = result.dims.back();
+  THUNKRT_RETURN_IF_ERROR(site.Expect(dims));
+  const Batch batch(site.graph, pivots, 1);
+  return batch.Restore({PivotsToPermutation(site.graph, batch.Flatten(site.operands[0]), dims.back())});
 }
 
 }  // namespace
 
+bool IsSolverCall(std::string_view target) {
+  return target == kPermutationTarget || std::ranges::count(kSolverTargets, target, &SolverTarget::name) > 0;
+}
+
+Imported ImportSolverCall(Site& site) {
+  const std::string name = site.attributes.String("custom_call_target");
+  if (name == kPermutationTarget) return ImportPermutation(site);
+  const SolverTarget& target = *std::ranges::find(kSolverTargets, name, &SolverTarget::name);
+  REQUIRE(std::ssize(site.operands) == target.operands, name, " has ", site.operands.size(), " operands but takes ",
+          target.operands);
+  THUNKRT_RETURN_IF_ERROR(CheckMatrices(site.operands[0]->shape, target.is_square));
+  const Shape& first = site.operands[0]->shape;
+  const std::string configuration =
+      site.attributes.Text("backend_config").starts_with('"') ? site.attributes.String("backend_config") : "";
+  std::vector<std::string> words = absl::StrSplit(configuration, ',', absl::SkipWhitespace());
+  if (target.words != nullptr) {
+    const std::vector<std::string_view> known = absl::StrSplit(target.words, ' ');
+    for (const std::string& word : words) {
+      REQUIRE(std::ranges::count(known, word) > 0, name, " does not take \"", word, "\" in its backend_config");
+    }
+  }
+  if (std::ranges::count(words, "full") > 0) {
+    Shape square = first;
+    std::ranges::fill(absl::MakeSpan(square.dims).last(2), std::ranges::max(absl::MakeSpan(first.dims).last(2)));
+    THUNKRT_RETURN_IF_ERROR(square.Check());
+  }
+  const Batch batch(site.graph, first);
+  THUNKRT_ASSIGN_OR_RETURN(Nodes results,
+                           target.import({site, batch, batch.Flatten(site.operands[0]), std::move(words)}));
+  return batch.Restore(std::move(results));
+}
+
 Imported ImportCholesky(Site& site) {
   GraphBuilder& graph = site.graph;
-  const Shape& shape = site.operands[0]->shape;
-  THUNKRT_RETURN_IF_ERROR(CheckSquare(shape));
-  if (shape.elements() == 0) return site.operands;
+  THUNKRT_RETURN_IF_ERROR(CheckMatrices(site.operands[0]->shape, /*must_be_square=*/true));
+  const Batch batch(graph, site.operands[0]->shape);
   const bool lower = site.attributes.Flag("lower");
-  Node* a = AsMatrices(graph, site.operands[0]);
-  Node* factor = graph.Step({.op = Op::kCholesky, .operands = {lower ? a : Transposed(graph, a)}}, {a->shape})[0];
-  // A matrix that is not positive definite leaves a NaN in the last element, and XLA then gives NaN throughout.
-  const int64_t last = shape.dims.back() - 1;
-  Node* corner = graph.Slice(graph.Slice(factor, 1, last, 1), 2, last, 1);
-  Node* failed = graph.Broadcast(graph.Compare("NotEqual", corner, corner), a->shape.dims, {0, 1, 2});
-  factor = graph.Select(failed, graph.Number(a->shape.type, std::nan("")), factor);
-  return Restore(graph, lower ? factor : Transposed(graph, factor), shape);
+  Node* a = batch.Flatten(site.operands[0]);
+  Node* factor = Decompose(graph, {SolverKind::kCholesky}, {lower ? a : Transposed(graph, a)})[0];
+  return batch.Restore({lower ? factor : Transposed(graph, factor)});
 }
 
 Imported ImportTriangularSolve(Site& site) {
-  GraphBuilder& graph = site.graph;
   const Shape& shape = site.operands[1]->shape;
-  const bool left = site.attributes.Flag("left_side");
   const int transpose = site.attributes.Choice("transpose_a", {"NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"}, 0);
+  const TriangularSolveSpec solve{.right_side = !site.attributes.Flag("left_side"),
+                                  .upper = !site.attributes.Flag("lower"),
+                                  .transpose_a = static_cast<TriangularSolveSpec::Transpose>(transpose),
+                                  .unit_diagonal = site.attributes.Flag("unit_diagonal")};
   Shape wanted = site.operands[0]->shape;
-  THUNKRT_RETURN_IF_ERROR(CheckSquare(wanted));
-  const int free = wanted.rank() - (left ? 1 : 2);
+  THUNKRT_RETURN_IF_ERROR(CheckMatrices(wanted, /*must_be_square=*/true));
+  const int free = wanted.rank() - (solve.right_side ? 2 : 1);
   if (shape.rank() == wanted.rank()) wanted.dims[free] = shape.dims[free];
   REQUIRE(shape == wanted, "it cannot solve ", site.operands[0]->shape, " for ", shape);
   if (shape.elements() == 0) return Nodes{site.operands[1]};
-
-  // Transposing both sides puts a on the left, and reversing the order of the unknowns makes it lower triangular.
-  Node* a = AsMatrices(graph, site.operands[0]);
-  Node* b = AsMatrices(graph, site.operands[1]);
-  const bool flips = (transpose != 0) == left;
-  const bool lower = site.attributes.Flag("lower") != flips;
-  if (transpose == 2 && IsComplex(shape.type)) a = graph.Call("Conjugate", {a});
-  a = graph.Reverse(flips ? Transposed(graph, a) : a, lower ? Dims{} : Dims{1, 2});
-  b = graph.Reverse(left ? b : Transposed(graph, b), lower ? Dims{} : Dims{1});
-  const Node step{.op = Op::kTriangularSolve,
-                  .operands = {a, b},
-                  .attributes = TriangularSolve{site.attributes.Flag("unit_diagonal")}};
-  Node* x = graph.Reverse(graph.Step(step, {b->shape})[0], lower ? Dims{} : Dims{1});
-  return Restore(graph, left ? x : Transposed(graph, x), shape);
+  THUNKRT_RETURN_IF_ERROR(CheckMatrices(shape, /*must_be_square=*/false));
+  const Batch batch(site.graph, shape);
+  const Nodes operands = {batch.Flatten(site.operands[0]), batch.Flatten(site.operands[1])};
+  return batch.Restore(
+      site.graph.Step({.op = Op::kTriangularSolve, .operands = operands, .attributes = solve}, {operands[1]->shape}));
 }
 
 }  // namespace thunkrt::hlo

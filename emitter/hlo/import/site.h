@@ -74,6 +74,8 @@ Imported ImportOperation(Site& site);
 
 // Whether ImportElementwise() takes it.
 bool IsElementwise(std::string_view opcode);
+// Whether ImportSolverCall() takes a custom call of that target.
+bool IsSolverCall(std::string_view target);
 
 using ImportFunction = Imported(Site& site);
 // elementwise.cc
@@ -87,7 +89,8 @@ ImportFunction ImportDynamicSlice, ImportDynamicUpdateSlice, ImportGather, Impor
 // reductions.cc, windows.cc, scan.cc, sort.cc
 ImportFunction ImportReduce, ImportReduceWindow, ImportScan, ImportSelectAndScatter, ImportSort, ImportTopK;
 // dot.cc, convolution.cc, fft.cc, linear_algebra.cc, random.cc
-ImportFunction ImportDot, ImportConvolution, ImportFft, ImportCholesky, ImportTriangularSolve, ImportRngBitGenerator;
+ImportFunction ImportDot, ImportConvolution, ImportFft, ImportCholesky, ImportSolverCall, ImportTriangularSolve,
+    ImportRngBitGenerator;
 // control.cc, effects.cc
 ImportFunction ImportCall, ImportConditional, ImportWhile, ImportCustomCall, ImportInfeed, ImportOutfeed;
 // collectives.cc, stateful_random.cc

@@ -16,8 +16,8 @@ struct Rule {
 
 // Other steps stay as they are.
 constexpr Rule kRules[] = {
-    {Op::kCholesky, SelectCholesky},
     {Op::kConvolution, SelectConvolution},
+    {Op::kDecomposition, SelectDecomposition},
     {Op::kDot, SelectDot},
     {Op::kFft, SelectFft},
     {Op::kLoop, SelectLoop},

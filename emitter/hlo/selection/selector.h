@@ -18,7 +18,7 @@ struct Selector {
 
 // As GraphBuilder::Replace. The bodies of a loop or branch are already selected.
 using SelectFunction = Nodes(Selector& selector, const Node& step);
-SelectFunction SelectCholesky, SelectConvolution, SelectDot, SelectFft, SelectLoop, SelectPrefixScan, SelectReduce,
+SelectFunction SelectConvolution, SelectDecomposition, SelectDot, SelectFft, SelectLoop, SelectPrefixScan, SelectReduce,
     SelectReduceWindow, SelectSort, SelectTopK, SelectTriangularSolve, SelectUpdate;
 
 // What rules are built from.

@@ -111,7 +111,10 @@ def take_cuda_arrays(platform: str, ordinal: int) -> None:
 
 
 platform_index_p = conditionals.platform_index_p
+cholesky_update_p = linalg.cholesky_update_p
 geqp3_p = linalg.geqp3_p
+lu_pivots_to_permutation_p = linalg.lu_pivots_to_permutation_p
+ormqr_p = linalg.ormqr_p
 
 
 def allow_donation(platform: str) -> None:

@@ -14,9 +14,6 @@ from thunkrt._jax import callbacks, constants, conversion, internals, platforms
 from thunkrt._jax.values import Kind, kind_like
 
 _UNSUPPORTED = {
-    **dict.fromkeys(("qr", "geqrf", "geqp3", "householder_product"), "a QR decomposition"),
-    **dict.fromkeys(("eig", "eigh", "schur", "hessenberg", "tridiagonal"), "an eigenvalue decomposition"),
-    "svd": "a singular value decomposition",
 }
 
 

@@ -4,32 +4,17 @@ For a platform that it does not know, JAX spells every operation in plain HLO, w
 and no call to a vendor's library. The rules here cover the cases in which that would give another answer.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import jax
 from jax.extend.core.primitives import cond_p
-from jax.interpreters import mlir
-from jax.lax import linalg
 
-from thunkrt._jax import callbacks, internals, operations, tridiagonal
+from thunkrt._jax import callbacks, internals, linear_algebra, operations
 
 GPU, HOST = "thunkrt", "thunkrt_host"
 
 # The platforms of each branch of a lax.platform_dependent. None stands for the default branch.
 Branches = Sequence[Sequence[str] | None]
-
-# JAX cannot lower these for our platforms, and leaves dead code in the bodies of a while_loop or a linear solve. Each
-# becomes a custom call that the emitter drops if it is dead, and refuses if it is not.
-_STAND_INS = {
-    internals.geqp3_p: "lapack_geqp3",
-    linalg.eig_p: "lapack_geev",
-    linalg.eigh_p: "lapack_syevd",
-    linalg.hessenberg_p: "lapack_gehrd",
-    linalg.schur_p: "lapack_gees",
-    linalg.svd_p: "lapack_gesdd",
-    linalg.tridiagonal_p: "lapack_sytrd",
-}
 
 
 def _with_branch_for(platform: str, branches: Branches) -> Branches:
@@ -40,10 +25,6 @@ def _with_branch_for(platform: str, branches: Branches) -> Branches:
             if (wanted is None) if names is None else (wanted in names):
                 return tuple((platform,) if j == i else () for j in range(len(branches)))
     return branches
-
-
-def _stand_in(target: str) -> Callable[..., Any]:
-    return lambda context, *operands, **parameters: jax.ffi.ffi_lowering(target)(context, *operands)
 
 
 def _register(platform: str) -> None:
@@ -57,15 +38,11 @@ def _register(platform: str) -> None:
         return internals.default_lowering(cond_p)(context, *operands, **parameters)
 
     callbacks.register(platform)
+    linear_algebra.register(platform)
     operations.register(platform)
     internals.allow_donation(platform)
     internals.register_lowering(platform, internals.platform_index_p, platform_index)
     internals.register_lowering(platform, cond_p, cond)
-    internals.register_lowering(
-        platform, linalg.tridiagonal_solve_p, mlir.lower_fun(tridiagonal.solve, multiple_results=False)
-    )
-    for primitive, target in _STAND_INS.items():
-        internals.register_lowering(platform, primitive, _stand_in(target))
 
 
 _register(GPU)

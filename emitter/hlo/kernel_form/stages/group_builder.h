@@ -88,7 +88,7 @@ void BuildFourier(GroupBuilder& builder, const Node& step);
 void BuildScan(GroupBuilder& builder, const Node& step);
 void BuildSort(GroupBuilder& builder, const Node& step);
 void BuildScatter(GroupBuilder& builder, const Node& step);
-void BuildSerial(GroupBuilder& builder, const Node& step);
+void BuildTeams(GroupBuilder& builder, const Node& step);
 
 // How many neighbouring elements each thread of a loop takes.
 int ChooseWidth(const GroupBuilder& builder, const Nodes& outputs);

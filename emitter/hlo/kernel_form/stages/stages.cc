@@ -27,8 +27,8 @@ constexpr struct {
   void (*build)(GroupBuilder&, const Node& step);
 } kSteps[] = {{Op::kFourierPass, BuildFourier},
               {Op::kLineScan, BuildScan},
-              {Op::kSerial, BuildSerial},
               {Op::kSortPass, BuildSort},
+              {Op::kTeamCall, BuildTeams},
               {Op::kUpdate, BuildScatter}};
 
 std::shared_ptr<Kernel> GenerateGroup(GroupBuilder&& builder) {
@@ -79,7 +79,8 @@ bool HasKernel(const Task& task) {
 bool CanBeStage(const Task& task) {
   const auto* compute = task.get<Task::Compute>();
   if (compute == nullptr) return HasKernel(task);
-  return GroupOf(*compute).kind == Group::Kind::kLoop || GroupOf(*compute).members.back()->op == Op::kLineScan;
+  const Op last = GroupOf(*compute).members.back()->op;
+  return GroupOf(*compute).kind == Group::Kind::kLoop || last == Op::kLineScan || last == Op::kTeamCall;
 }
 
 std::shared_ptr<Kernel> Generate(const Task& task, const HloOptions& options, const Target& target,

@@ -1,4 +1,4 @@
-// Kernels that are mostly a call into kernels/: scans, passes of a sort, and small blocks of linear algebra.
+// Kernels that are mostly a call into kernels/: scans, and passes of a sort.
 #include <algorithm>
 
 #include "base/math.h"
@@ -10,7 +10,7 @@ namespace {
 // As in kernels/sort.cuh.
 constexpr int64_t kItemsPerThread = 4;
 
-// The work of a comparison or of a step of a small factorisation, with its wait for memory, for each element.
+// The work of a comparison, with its wait for memory, for each element.
 constexpr int64_t kDependentWork = 256;
 
 // The functions load(i), the item's own, and store(i, item), for the step's first operands and its results.
@@ -65,16 +65,6 @@ void BuildSort(GroupBuilder& builder, const Node& step) {
   }
   builder.AddWork(SaturatingMul(builder.group().elements, kDependentWork));
   builder.Add({Statement::Collective{.call = std::move(call)}});
-}
-
-void BuildSerial(GroupBuilder& builder, const Node& step) {
-  const auto& [function, threads] = step.get<SerialCall>();
-  Exprs operands = {ValueOf(builder.OneThreadEach(threads))};
-  for (Node* operand : step.operands)
-    operands.push_back(builder.AddressOf(builder.BufferOf(Underlying(operand)), Access::kRead));
-  operands.push_back(builder.AddressOf(builder.BufferOf(step.results[0]), Access::kWrite));
-  builder.AddWork(SaturatingMul(step.results[0]->elements(), kDependentWork));
-  builder.Add({Statement::Collective{.call = Call(function.name, function.constants, operands)}});
 }
 
 }  // namespace thunkrt::hlo::form
