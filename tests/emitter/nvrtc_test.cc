@@ -83,6 +83,20 @@ TEST(NvrtcTest, SmallTypesAndStatefulRandomNumbers) {
       t = (s4[6], u2[6], f8e4m3b11fnuz[6], c64[6], f32[6]) tuple(n, u, l, k, r))"));
 }
 
+TEST(NvrtcTest, SmallDecompositions) {
+  constexpr std::string_view kText =
+      R"(x = $[5,#,#] parameter(0) l = $[5,#,#] cholesky(x) y = $[5,#,#] triangular-solve(l, x)
+      lu = ($[5,#,#], s32[5,#], s32[5,#]) custom-call(y), custom_call_target="LuDecomposition"
+      qr = ($[5,#,#], $[5,#]) custom-call(x), custom_call_target="Qr"
+      v = $[5,#,#] get-tuple-element(qr), index=0 taus = $[5,#] get-tuple-element(qr), index=1
+      q = $[5,#,#] custom-call(v, taus), custom_call_target="ProductOfElementaryHouseholderReflectors"
+      e = ($[5,#,#], %[5,#]) custom-call(q), custom_call_target="Eigh"
+      s = (%[5,#], $[5,#,#], $[5,#,#]) custom-call(x), custom_call_target="thunkrt.svd", backend_config="vectors"
+      all = (($[5,#,#], s32[5,#], s32[5,#]), ($[5,#,#], %[5,#]), (%[5,#], $[5,#,#], $[5,#,#])) tuple(lu, e, s))";
+  ExpectCompiles(Hlo(absl::StrReplaceAll(kText, {{"$", "f32"}, {"%", "f32"}, {"#", "3"}})));
+  ExpectCompiles(Hlo(absl::StrReplaceAll(kText, {{"$", "c128"}, {"%", "f64"}, {"#", "9"}})));
+}
+
 TEST(NvrtcTest, FloatsAndComplexNumbers) {
   for (const std::string_view type : {"f8e4m3fn", "f8e5m2", "f16", "bf16", "f32", "f64", "c64", "c128"}) {
     std::vector<std::string_view> unary = {

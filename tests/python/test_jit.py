@@ -292,19 +292,6 @@ def test_an_endless_loop_stops(jit):
     assert float(timed(6.0)) == float(f(6.0)) == 0.75
 
 
-@pytest.mark.parametrize(
-    ("f", "message"),
-    [
-        (jnp.linalg.qr, "a QR decomposition"),
-        (jnp.linalg.eigh, "an eigenvalue decomposition"),
-        (jnp.linalg.eig, "eig, an eigenvalue decomposition"),
-    ],
-)
-def test_what_is_unsupported_is_named(f, message):
-    with pytest.raises(thunkrt.Refused, match=message):
-        thunkrt.jit(f)(np.eye(4))
-
-
 def test_mistakes_are_named():
     with pytest.raises(TypeError, match=r"kwargs\['x'\]\['name'\] of lambda is a str.*static_argnames"):
         thunkrt.jit(lambda x: x)(x={"name": "text"})

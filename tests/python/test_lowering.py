@@ -17,6 +17,10 @@ def on_cpu(function, *args):
         return jax.jit(function)(*args)
 
 
+def lapack_call(x):
+    return [jax.ffi.ffi_call("lapack_ssyevd_ffi", jax.ShapeDtypeStruct(x.shape, x.dtype))(x)]
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.complex64])
 @pytest.mark.parametrize("shape", [(1, 1), (2, 3), (7, 1), (2, 3, 40, 2)], ids=str)
 def test_tridiagonal_solve_exchanges_rows(shape, dtype):
@@ -60,7 +64,7 @@ def test_a_dot_converts_mixed_operands_to_its_result_type(types):
     assert_allclose(thunkrt.jit(dot)(a, b), want, rtol=1e-3 if result == "f2" else 1e-6)
 
 
-@pytest.mark.parametrize("unused", [jnp.linalg.eigh, jnp.linalg.svd, lambda x: jax.pure_callback(np.sort, x, x)])
+@pytest.mark.parametrize("unused", [lapack_call, lambda x: jax.pure_callback(np.sort, x, x)])
 def test_dead_code_is_not_refused(unused):
     def step(x, _):
         return x * 2, unused(x)
@@ -72,21 +76,9 @@ def test_dead_code_is_not_refused(unused):
     assert_array_equal(thunkrt.jit(f)(np.eye(2, dtype=np.float32), 1), 8 * np.eye(2))
 
 
-@pytest.mark.parametrize(
-    "operation",
-    [
-        jnp.linalg.eigh,
-        jnp.linalg.eig,
-        jnp.linalg.svd,
-        lax.linalg.schur,
-        lax.linalg.hessenberg,
-        lax.linalg.tridiagonal,
-        lambda x: lax.linalg.qr(x, pivoting=True),
-    ],
-)
-def test_a_while_loop_is_refused_only_for_what_it_uses(operation):
+def test_a_while_loop_is_refused_only_for_what_it_uses():
     def doubled(x):
-        operation(x)
+        lapack_call(x)
         return x * 2
 
     def dead(x):
@@ -94,17 +86,17 @@ def test_a_while_loop_is_refused_only_for_what_it_uses(operation):
         return lax.custom_linear_solve(lambda v: v / 2, x, lambda _, b: doubled(b))
 
     def live(x):
-        return lax.while_loop(lambda x: x[0, 0] < 9, lambda x: x + operation(x)[0].real, x)
+        return lax.while_loop(lambda x: x[0, 0] < 9, lambda x: x + lapack_call(x)[0], x)
 
     x = np.eye(2, dtype=np.float32)
     assert_array_equal(thunkrt.jit(dead)(x), 16 * x)
-    with pytest.raises(thunkrt.Refused, match=r"live uses .*(decomposition|callback)"):
+    with pytest.raises(thunkrt.Refused, match="LAPACK routine"):
         thunkrt.jit(live)(x)
 
 
 def test_dead_state_and_branches_that_are_never_taken_are_not_refused():
     def vectors(x):
-        return jnp.linalg.eigh(x)[1]
+        return lapack_call(x)[0]
 
     def inner(state):
         count, a, b, dead = state

@@ -47,17 +47,13 @@ class Compiled:
         arenas: _core.ArenaPool,
     ) -> None:
         self.hlo = lowered.hlo
-        try:
-            program = Program.from_hlo(
-                self.hlo,
-                name=f"{name}.hlo",
-                device=settings.device,
-                allow_tf32=settings.allow_tf32,
-                disable=settings.disable,
-            )
-        except Refused:
-            lowering.refuse_by_name(name, lowered.jaxpr)
-            raise
+        program = Program.from_hlo(
+            self.hlo,
+            name=f"{name}.hlo",
+            device=settings.device,
+            allow_tf32=settings.allow_tf32,
+            disable=settings.disable,
+        )
         self.executor = Executor(
             Executable(program, settings.device),
             callbacks=callbacks.find(program.callbacks),

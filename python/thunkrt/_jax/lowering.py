@@ -1,20 +1,15 @@
 """From a Python function to HLO text, in which closed-over arrays are parameters after the function's own."""
 
 import dataclasses
-from collections.abc import Iterator
 from typing import Any
 
 import jax
-import jax.extend
 import numpy as np
 from jax.interpreters import partial_eval
 
 from thunkrt._errors import Refused
 from thunkrt._jax import callbacks, constants, conversion, internals, platforms
 from thunkrt._jax.values import Kind, kind_like
-
-_UNSUPPORTED = {
-}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,24 +18,9 @@ class Lowering:
     closed_over: list[Any]
     results: list[Kind]
     result_tree: Any
-    jaxpr: Any
     effects: callbacks.Effects
     # The jax.stages.Lowered.
     stage: Any
-
-
-def _primitives(jaxpr: Any) -> Iterator[str]:
-    for equation in jaxpr.eqns:
-        yield equation.primitive.name
-        for inner in jax.extend.core.jaxprs_in_params(equation.params):
-            yield from _primitives(inner)
-
-
-def refuse_by_name(name: str, jaxpr: Any) -> None:
-    """After a failure: raises a plainer error if the cause is something that is known to be unsupported."""
-    for primitive in _primitives(jaxpr):
-        if primitive in _UNSUPPORTED:
-            raise Refused(f"{name} uses {primitive}, {_UNSUPPORTED[primitive]}, which thunkrt.jit does not support")
 
 
 def _flattened(traced: Any, hoisted: list[int]) -> Any:
@@ -72,10 +52,7 @@ def lower(name: str, traced: Any, on_host: bool) -> Lowering:
         lowered = traced.lower(lowering_platforms=(platforms.HOST if on_host else platforms.GPU,))
         effects = callbacks.take_effects(lowered, traced.jaxpr)
         hlo, hoisted = conversion.from_module(lowered.compiler_ir())
-    except (NotImplementedError, ValueError):
-        refuse_by_name(name, traced.jaxpr)
-        raise
     finally:
         internals.forget_lowering(traced.jaxpr)
     results = [kind_like(aval) for aval in jaxpr.out_avals]
-    return Lowering(hlo, closed_over + hoisted, results, result_tree, traced.jaxpr, effects, lowered)
+    return Lowering(hlo, closed_over + hoisted, results, result_tree, effects, lowered)
