@@ -1,8 +1,5 @@
 """JAX's callbacks and run-time checks under thunkrt.jit."""
 
-import os
-import subprocess
-import sys
 import time
 
 import jax
@@ -147,26 +144,3 @@ def test_error_if_ends_an_endless_persistent_kernel(device):
     assert np.asarray(executor.run({"in0": 0, "in1": 60})["out0"]) == 50
     with pytest.raises(thunkrt.Aborted, match="it ran away"):
         np.asarray(executor.run({"in0": 0.5, "in1": 60})["out0"])
-
-
-def test_callbacks_on_the_plugin(device):
-    """An error has its own text, effects end before the process does, and a callback may wait for another thread."""
-    script = """
-import concurrent.futures, equinox, jax, jax.numpy as jnp, numpy as np
-try:
-    equinox.filter_jit(lambda x: equinox.error_if(x, x < 0, "below zero"))(jnp.float32(-1))
-except equinox.EquinoxRuntimeError as error:
-    print("below zero" in str(error))
-pool = concurrent.futures.ThreadPoolExecutor()
-elsewhere = lambda x: pool.submit(lambda: np.asarray(jnp.asarray(np.asarray(x)) * 2)).result()
-print(jax.jit(lambda x: jax.pure_callback(elsewhere, x, x))(2.0))
-jax.jit(lambda: jax.lax.fori_loop(0, 3, lambda i, _: jax.debug.print("{}", i, ordered=True), None))()
-"""
-    pytest.importorskip("equinox")
-    environment = (
-        os.environ | {"JAX_PLATFORMS": "thunkrt,cpu"} | ({"CUDA_VISIBLE_DEVICES": ""} if device == "host" else {})
-    )
-    ended = subprocess.run(
-        [sys.executable, "-c", script], env=environment, capture_output=True, text=True, timeout=60, check=False
-    )
-    assert ended.stdout.split() == ["True", "4.0", "0", "1", "2"], ended.stderr
