@@ -1,6 +1,7 @@
 """The operations that need a rule of their own, or that the emitter spells with others."""
 
 import functools
+import importlib
 
 import jax
 import jax.numpy as jnp
@@ -86,6 +87,25 @@ def test_cudnn_attention_gives_the_plain_answer(options):
     assert_close(got, on_cpu(functools.partial(both_ways, "xla"), *arguments), 3e-2)
 
 
+@pytest.mark.skipif(not hasattr(lax, "dot_general_ext"), reason="it came with JAX 0.12")
+def test_a_product_of_scaled_blocks():
+    def product(a, b, scales, zeros):
+        plain, strided = lax.BlockScaling(scales, zeros), lax.BlockScaling(scales.T, None, [4], [2])
+        numbers = ([1], [0]), ([], [])
+        return lax.dot_general_ext(a, b, numbers, "highest", f32, lhs_block_scaling=plain, rhs_block_scaling=strided)
+
+    a, b, scales, zeros = normal(3, 8), normal(8, 3, seed=1), normal(3, 2, seed=2), normal(3, 2, seed=3)
+    want = ((a - zeros.repeat(4, 1)) * scales.repeat(4, 1)) @ (b * scales.T[[0, 0, 1, 1, 0, 0, 1, 1]])
+    assert_allclose(thunkrt.jit(product)(a, b, scales, zeros), want, atol=1e-5)
+
+
+def test_a_sparse_solve_runs_on_the_host():
+    pytest.importorskip("scipy")
+    solve = importlib.import_module("jax.experimental.sparse.linalg").spsolve
+    got = thunkrt.jit(solve)(f32([2, 1, 4]), np.int32([0, 1, 1]), np.int32([0, 2, 3]), f32([4, 8]))
+    assert_allclose(got, [1, 2])
+
+
 def test_an_algorithm_rounds_the_operands():
     def products(x):
         return [lax.dot(x, x, precision=each) for each in ("BF16_BF16_F32", "BF16_BF16_F32_X6", "F16_F16_F32")]
@@ -153,9 +173,13 @@ def test_collectives_on_one_device():
     def body(x):
         same = lax.psum(x, "i"), lax.all_gather(x, "i", tiled=True), lax.psum_scatter(x, "i", tiled=True)
         moved = lax.ppermute(x, "i", [(0, 0)]), lax.ppermute(x, "i", []), lax.pbroadcast(x, "i", 0)
-        return jnp.stack([*same, *moved]) + lax.axis_index("i")
+        starts, sizes, places = np.int32([[0, 3], [1, 1], [2, 1]])
+        runs = lax.ragged_all_to_all(x, -x, starts, sizes, places, sizes, axis_name="i")
+        return jnp.stack([*same, *moved, runs]) + lax.axis_index("i")
 
     mesh = jax.sharding.Mesh(jax.devices("cpu")[:1], "i")
     x = normal(4)
     program = emitted(jax.shard_map(body, mesh=mesh, in_specs=jax.P("i"), out_specs=jax.P("i"), check_vma=False), x)
-    assert_array_equal(thunkrt.load(program).run({"in0": x})["out0"], [x, x, x, x, 0 * x, x])
+    assert_array_equal(
+        thunkrt.load(program).run({"in0": x})["out0"], [x, x, x, x, 0 * x, x, [-x[0], x[3], x[0], -x[3]]]
+    )

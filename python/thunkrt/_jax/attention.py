@@ -10,11 +10,12 @@ import jax.numpy as jnp
 _HEADS_FIRST = 1
 
 
-def _refuse_extras(offsets: Any, page_table: Any, dropout_rate: float, mask_type: Any) -> None:
+def _refuse_extras(offsets: Any, page_table: Any, dropout_rate: float, mask_type: Any, score_mod: Any) -> None:
     extras = {
         "packed sequences": offsets.ndim == 2,
         "a page table": page_table.ndim == 4,
         "dropout": dropout_rate > 0,
+        "score_mod": score_mod is not None,
         "ALiBi": mask_type.name == "ALIBI",
     }
     for name, is_used in extras.items():
@@ -65,10 +66,12 @@ def _attend(
     return result.swapaxes(1, 2) if layout == _HEADS_FIRST else result, jax.nn.logsumexp(logits, -1)
 
 
-def _bound(operands: tuple[Any, ...], *, seed: int, dropout_rate: float, **parameters: Any) -> Any:
+def _bound(
+    operands: tuple[Any, ...], *, seed: int, dropout_rate: float, score_mod: Any = None, **parameters: Any
+) -> Any:
     """_attend() as a function of the first four operands."""
     query_lengths, key_lengths, offsets, _, page_table = operands[4:9]
-    _refuse_extras(offsets, page_table, dropout_rate, parameters["mask_type"])
+    _refuse_extras(offsets, page_table, dropout_rate, parameters["mask_type"], score_mod)
     return functools.partial(_attend, lengths=(query_lengths, key_lengths), **parameters)
 
 

@@ -1,5 +1,6 @@
 """All that is used of JAX beyond its public interface, so that a new release of JAX is checked against one file."""
 
+import dataclasses
 import functools
 import inspect
 import sys
@@ -123,7 +124,19 @@ def allow_donation(platform: str) -> None:
 
 def register_lowering(platform: str, primitive: Any, rule: Callable[..., Any]) -> None:
     """Unlike JAX's own function, this takes a platform that has no back end."""
-    mlir._platform_specific_lowerings[platform][primitive] = mlir.LoweringRuleEntry(rule, inline=True)
+    # How an entry says that it is inlined differs between releases.
+    inlined = mlir._lowerings[lax.add_p]
+    mlir._platform_specific_lowerings[platform][primitive] = dataclasses.replace(inlined, rule=rule)
+
+
+def plain_lowering(function: Callable[..., Any], multiple_results: bool = False) -> Callable[..., Any]:
+    """The rule that traces `function`. Its operands have no shardings, which mean nothing on one device."""
+
+    def rule(context: Any, *operands: Any, **parameters: Any) -> Any:
+        plain = context.replace(avals_in=[core.ShapedArray(each.shape, each.dtype) for each in context.avals_in])
+        return mlir.lower_fun(function, multiple_results=multiple_results)(plain, *operands, **parameters)
+
+    return rule
 
 
 class _Lowerings(dict[Any, Any]):

@@ -5,8 +5,8 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
-from jax.interpreters import mlir
 
 from thunkrt._jax import attention, internals, ragged_dot
 
@@ -24,7 +24,50 @@ def _approx_top_k(context: Any, operand: Any, *, reduction_dimension: int, is_ma
         values, indices = (jnp.moveaxis(each, -1, reduction_dimension) for each in lax.top_k(rows, count))
         return values if is_max_k else -values, indices
 
-    return mlir.lower_fun(best, multiple_results=True)(context, operand)
+    return internals.plain_lowering(best, multiple_results=True)(context, operand)
+
+
+def _dequantized(x: Any, scaling: Any, summed: Any, operands: Any, dtype: Any) -> Any:
+    """`scaling` is a lax.BlockScaling that holds positions in `operands`, and has entries for every dimension."""
+
+    def spread(position: int) -> Any:
+        factors = operands[position].astype(dtype)
+        for d in summed:
+            k = np.arange(x.shape[d])
+            size = scaling.block_sizes[d] if scaling.block_sizes else x.shape[d] // max(factors.shape[d], 1)
+            if scaling.block_stride:
+                stride, step = scaling.block_stride[d], scaling.block_steps[d]
+                factors = jnp.take(factors, k // (size // step * stride) * (stride // step) + k % stride // step, d)
+            else:
+                factors = lax.slice_in_dim(jnp.repeat(factors, size, d), 0, x.shape[d], axis=d)
+        return factors
+
+    x = x.astype(dtype)
+    return (x if scaling.zero_point is None else x - spread(scaling.zero_point)) * spread(scaling.scale_factor)
+
+
+def _block_scaled_dot(context: Any, *operands: Any, dimension_numbers: Any, precision: Any, **parameters: Any) -> Any:
+    if parameters["sparsity_config"]:
+        raise NotImplementedError("thunkrt has no dot_general_ext with structured sparsity; give it dense operands")
+    scalings, result = dict(parameters["block_scaling_config"]), context.avals_out[0].dtype
+    wide = result if result.itemsize >= 4 else np.dtype(np.float32)
+
+    def product(*arrays: Any) -> Any:
+        lhs, rhs = (
+            _dequantized(x, scalings[side], summed, arrays, wide) if side in scalings else x.astype(wide)
+            for x, side, summed in zip(arrays[:2], ("lhs", "rhs"), dimension_numbers[0], strict=True)
+        )
+        return lax.dot_general(lhs, rhs, dimension_numbers, precision).astype(result)
+
+    return internals.plain_lowering(product)(context, *operands)
+
+
+def _ragged_all_to_all(operand: Any, output: Any, starts: Any, sizes: Any, places: Any, *_: Any, **__: Any) -> Any:
+    """On one device, which sends each run of rows to itself."""
+    within = jnp.arange(len(output), dtype=places.dtype)[:, None] - places
+    is_sent = (within >= 0) & (within < sizes)
+    rows = jnp.take(operand, jnp.where(is_sent, starts + within, 0).max(1), 0)
+    return jnp.where(lax.broadcast_in_dim(is_sent.any(1), output.shape, [0]), rows, output)
 
 
 def _sparse_solve(data: Any, indices: Any, indptr: Any, b: Any, **_: Any) -> Any:
@@ -41,10 +84,12 @@ def _sparse_solve(data: Any, indices: Any, indptr: Any, b: Any, **_: Any) -> Any
 
 _RULES: dict[str, Callable[..., Any]] = {
     "approx_top_k": _approx_top_k,
-    "dot_product_attention_bwd_wrapper": mlir.lower_fun(attention.backward, multiple_results=True),
-    "dot_product_attention_fwd_wrapper": mlir.lower_fun(attention.forward, multiple_results=True),
+    "dot_general_ext": _block_scaled_dot,
+    "dot_product_attention_bwd_wrapper": internals.plain_lowering(attention.backward, multiple_results=True),
+    "dot_product_attention_fwd_wrapper": internals.plain_lowering(attention.forward, multiple_results=True),
+    "ragged_all_to_all": internals.plain_lowering(_ragged_all_to_all),
     "ragged_dot_general": ragged_dot.lower,
-    "spsolve": mlir.lower_fun(_sparse_solve, multiple_results=False),
+    "spsolve": internals.plain_lowering(_sparse_solve),
 }
 
 

@@ -11,7 +11,6 @@ from typing import Any
 
 import jax.numpy as jnp
 from jax import lax
-from jax.interpreters import mlir
 
 from thunkrt._jax import internals
 
@@ -110,4 +109,4 @@ def lower(context: Any, *operands: Any, **parameters: Any) -> Any:
         return internals.default_lowering(internals.ragged_dot_general_p)(context, *operands, **parameters)
     product = _ragged_sums if ragged in summed else _ragged_rows
     bound = functools.partial(product, numbers=numbers, precision=parameters["precision"], result=result)
-    return mlir.lower_fun(bound, multiple_results=False)(context, *operands)
+    return internals.plain_lowering(bound)(context, *operands)
