@@ -196,7 +196,7 @@ def allow_callbacks(platform: str, retarget: Callable[[Any, Any, Any], None]) ->
         if tuple(ctx.module_context.platforms) != (platform,):
             return emit(ctx, callback, *args, **kwargs)
         as_cpu = ctx.replace(module_context=ctx.module_context.replace(platforms=("cpu",), backend=None))
-        results, token, checked = emit(as_cpu, callback, *args, **kwargs | dict(sharding=None))
+        results, token, checked = emit(as_cpu, callback, *args, **kwargs)
         operations = ir.InsertionPoint.current.block.operations
         retarget(operations[len(operations) - 1], callback, checked)
         return results, token, checked
