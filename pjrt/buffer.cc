@@ -21,6 +21,17 @@ bool PJRT_Buffer::IsDeleted() const {
   return !array_ && failure_.ok();
 }
 
+void PJRT_Buffer::RenewFailedToken() {
+  if (shape != thunkrt::pjrt::TokenShape() || IsDeleted()) return;
+  const absl::StatusOr<thunkrt::arrays::ArrayPtr> token = array();
+  const std::shared_ptr<thunkrt::arrays::Execution> writer = token.ok() ? (*token)->writer() : nullptr;
+  if (token.ok() && (!writer || writer->status().ok())) return;
+  thunkrt::arrays::Waiter waiter;
+  thunkrt::arrays::ArrayPtr renewed = client.arrays->Allocate(shape, waiter).value_or(nullptr);
+  const std::lock_guard lock(mutex_);
+  if (renewed) array_.swap(renewed);
+}
+
 absl::Status PJRT_Buffer::AddExternalReference() {
   THUNKRT_ASSIGN_OR_RETURN(const thunkrt::arrays::ArrayPtr live, array());
   thunkrt::arrays::Loan loan = live->Hold();

@@ -16,6 +16,9 @@ struct PJRT_Buffer {
   absl::StatusOr<thunkrt::arrays::ArrayPtr> array() const;
   void Delete();
   bool IsDeleted() const;
+  // If this is a token whose run has failed, makes it a good one. A front end threads one token through all calls with
+  // ordered effects, and would otherwise get that error for ever.
+  void RenewFailedToken();
 
   // While another library refers to the memory, it stays and is not overwritten.
   absl::Status AddExternalReference();

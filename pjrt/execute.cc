@@ -58,12 +58,16 @@ absl::Status Execute(PJRT_LoadedExecutable_Execute_Args& a) {
   Compiled& compiled = *a.executable->compiled;
   const absl::Span<const int64_t> not_donated(a.options->non_donatable_input_indices,
                                               a.options->num_non_donatable_input_indices);
-  THUNKRT_ASSIGN_OR_RETURN(std::shared_ptr<arrays::Execution> run,
-                           Run(compiled, {a.argument_lists[0], a.num_args}, not_donated, a.output_lists[0]));
+  const absl::Span<PJRT_Buffer* const> arguments(a.argument_lists[0], a.num_args);
+  absl::StatusOr<std::shared_ptr<arrays::Execution>> run = Run(compiled, arguments, not_donated, a.output_lists[0]);
+  if (!run.ok()) {
+    for (PJRT_Buffer* const argument : arguments) argument->RenewFailedToken();
+    return run.status();
+  }
   if (a.device_complete_events == nullptr) return absl::OkStatus();
   PJRT_Client& client = compiled.client;
   a.device_complete_events[0] =
-      client.NewEvent(std::make_shared<Completion>(*client.arrays, std::move(run)), /*is_urgent=*/false);
+      client.NewEvent(std::make_shared<Completion>(*client.arrays, *std::move(run)), /*is_urgent=*/false);
   return absl::OkStatus();
 }
 

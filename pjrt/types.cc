@@ -26,7 +26,7 @@ constexpr auto kBufferTypes = [] {
 }  // namespace
 
 absl::StatusOr<Shape> ToShape(PJRT_Buffer_Type type, absl::Span<const int64_t> dims) {
-  if (type == PJRT_Buffer_Type_TOKEN) return Shape{ElementType::kPred, {0}};
+  if (type == PJRT_Buffer_Type_TOKEN) return TokenShape();
   const auto* const found = std::ranges::find(kBufferTypes, type);
   if (found == kBufferTypes.end()) {
     return absl::UnimplementedError(

@@ -156,6 +156,29 @@ def test_callbacks_keep_their_order_and_raise_their_own_text():
     assert float(jnp.ones(()) + 1) == 2
 
 
+@pytest.mark.parametrize("ordered", [False, True])
+def test_an_error_from_a_loop_is_raised_once(ordered):
+    def check(x):
+        if x == 1:
+            raise ValueError("one is not allowed")
+
+    @jax.jit
+    def checked(x):
+        return lax.fori_loop(0, 2, lambda _, x: (jax.debug.callback(check, x, ordered=ordered), x + 2)[1], x)
+
+    with pytest.raises(jax.errors.JaxRuntimeError, match="one is not allowed"):
+        int(checked(1))
+    jax.effects_barrier()
+    assert int(checked(2)) == 6
+    if ordered:
+        with pytest.raises(jax.errors.JaxRuntimeError, match="one is not allowed"):
+            failed = checked(1)
+            while not failed.is_ready():
+                time.sleep(0.01)
+            checked(2)
+        assert int(checked(2)) == 6
+
+
 def test_a_callback_may_use_the_device_that_waits_for_it():
     def nested(x):
         return np.asarray(increment(jax.device_put(np.asarray(x), jax.devices()[0])))

@@ -96,6 +96,20 @@ def wrap_waits(wrapper: Wrapper) -> None:
     _wrap(dispatch.RuntimeTokenSet, "block_until_ready", wrapper)
 
 
+_block_until_ready = array.ArrayImpl.block_until_ready
+
+
+def forget_failed_effects(message: str) -> None:
+    """Waits for this thread's calls that have effects, and drops the tokens of those that failed with this message."""
+    for tokens in dispatch.runtime_tokens.current_tokens, dispatch.runtime_tokens.output_runtime_tokens:
+        for key, token in list(tokens.items()):
+            try:
+                _block_until_ready(token._buf) if isinstance(token, core.Token) else token.block_until_ready()
+            except _jax.JaxRuntimeError as error:
+                if message in str(error):
+                    del tokens[key]
+
+
 def wrap_dlpack_methods(wrapper: Wrapper) -> None:
     _wrap(array.ArrayImpl, "__dlpack__", wrapper)
     _wrap(array.ArrayImpl, "__dlpack_device__", wrapper)

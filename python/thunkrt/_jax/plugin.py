@@ -1,7 +1,6 @@
 """The PJRT plugin's Python half: starts it, converts its programs, and does what JAX does only for its own platforms."""
 
 import atexit
-import contextlib
 import functools
 import types
 from collections.abc import Callable
@@ -30,17 +29,21 @@ def to_hlo(format: str, code: bytes) -> tuple[str, list[_core.Buffer]]:
     return text, [borrow_numpy(each) for each in constants]
 
 
-def _stopping_runs(wait: Callable[..., Any]) -> Callable[..., Any]:
-    """JAX's waits end at Ctrl-C, but tell no back end, and all later work would queue behind an endless loop."""
-
-    def stopping(*args: Any) -> Any:
+def _waiting(wait: Callable[..., Any]) -> Callable[..., Any]:
+    def waiting(*args: Any) -> Any:
         try:
             return wait(*args)
         except KeyboardInterrupt:
+            # JAX tells no back end, and all later work would queue behind an endless loop.
             plugin_context[PLUGIN].interrupt_own_runs()
+            internals.forget_failed_effects("it was interrupted")
+            raise
+        except jax.errors.JaxRuntimeError as error:
+            # The caller now knows, and jax.effects_barrier() is not to tell it again.
+            internals.forget_failed_effects(str(error))
             raise
 
-    return stopping
+    return waiting
 
 
 def _exporting(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -63,15 +66,14 @@ def _caching(is_cache_used: Callable[[Any], bool]) -> Callable[[Any], bool]:
 
 
 def _finish_effects() -> None:
-    # Before the package stops all runs. JAX waits for them again later, and reports their errors then.
-    with contextlib.suppress(Exception):
-        jax.effects_barrier()
+    # Before the package stops all runs.
+    jax.effects_barrier()
 
 
 @functools.cache
 def _adapt_jax() -> None:
     internals.load_plugin(PLUGIN, _core.__file__)
-    internals.wrap_waits(_stopping_runs)
+    internals.wrap_waits(_waiting)
     internals.wrap_dlpack_methods(_exporting)
     internals.wrap_cache_check(_caching)
     atexit.register(_finish_effects)
