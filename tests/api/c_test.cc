@@ -96,6 +96,26 @@ TEST_P(CTest, AStoppedRunHasItsOwnCode) {
   Ok(thunkrt_executor_wait(executor_.it));
 }
 
+TEST_P(CTest, ACallbackIsListedAndCalled) {
+  Parse(R"(version: 1 buffers { name: "x" type: "s32[]" role: IN_OUT }
+           thunks { for { count: 3 body { callback { name: "double" operands: "x" results: "x" } } } })");
+  ASSERT_EQ(thunkrt_program_callback_count(program_.it), 1);
+  EXPECT_STREQ(thunkrt_program_callback(program_.it, 0), "double");
+  EXPECT_EQ(thunkrt_program_callback(program_.it, 1), nullptr);
+  const auto run = [](thunkrt_call* call) {
+    *static_cast<int*>(call->buffers[1]->data) = 2 * *static_cast<int*>(call->buffers[0]->data);
+    return 0;
+  };
+  const thunkrt_function function{.struct_size = sizeof function, .name = "double", .platform = "callback", .run = run};
+  const thunkrt_function* const functions[] = {&function};
+  options_.functions = functions;
+  options_.function_count = 1;
+  LoadProgram();
+  Start(5);
+  Ok(thunkrt_executor_wait(executor_.it));
+  EXPECT_EQ(Result(), 40);
+}
+
 TEST_P(CTest, QueuesFeedAndDrainARun) {
   Ok(thunkrt_program_read("examples/running_mean/running_mean.txtpb", &program_.it));
   LoadProgram();

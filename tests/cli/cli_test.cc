@@ -191,6 +191,15 @@ TEST_P(CliTargetTest, FeedsAreFilesWithALeadingAxis) {
   EXPECT_THAT(Cli("run", three, {"--input", Save("q.npy", "s32[20]", "1")}).err, HasSubstr("read 3 of the 20"));
 }
 
+TEST_P(CliTargetTest, ReportsAFalseAssertAndAMissingCallback) {
+  const std::string input = R"(version: 1 buffers { name: "p" type: "pred[]" role: INPUT } )";
+  const std::string checked = Write("a.txtpb", input + R"(thunks { assert { predicate: "p" message: "not so" } })");
+  EXPECT_TRUE(Ends(Cli("run", checked, {"--input", "true"}), 0));
+  EXPECT_TRUE(Ends(Cli("run", checked, {"--input", "false"}), 3, {"(assert): not so"}));
+  const std::string calling = Write("c.txtpb", input + R"(thunks { callback { name: "log" operands: "p" } })");
+  EXPECT_TRUE(Ends(Cli("run", calling, {"--input", "true"}), 2, {"needs the callback \"log\""}));
+}
+
 TEST_P(CliTargetTest, LoadsPlugins) {
   const std::string solver = "examples/sparse_solver/sparse_solver.txtpb";
   EXPECT_TRUE(
