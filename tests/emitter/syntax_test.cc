@@ -79,6 +79,11 @@ TEST(SyntaxTest, RefusesAnInstructionByLineAndName) {
       {"(f32[2,3]) negate(x)", "not a tuple"},
       {"f16[] constant(nan(0x400))", "not the payload"},
       {"s8[2] constant({1, 300})", "does not fit"},
+      {"f32[2,3] cholesky(x)", "square matrices"},
+      {R"(f32[2,3] custom-call(x, x), custom_call_target="Qr")", "has 2 operands but takes 1"},
+      {R"(f32[2,3] custom-call(x, x), custom_call_target="ProductOfElementaryHouseholderReflectors")", "the taus of"},
+      {R"(f32[2] custom-call(x), custom_call_target="thunkrt.svd", backend_config="fast")", "does not take \"fast\""},
+      {R"(s32[2,3] custom-call(x), custom_call_target="thunkrt.pivots_to_permutation")", "cannot be the pivots"},
       {"f32[2,3] custom-call(x), custom_call_target=\"lapack_sgetrf_ffi\"", "LAPACK"},
   };
   for (const auto& [instruction, message] : kCases) {

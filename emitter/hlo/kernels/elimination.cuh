@@ -83,24 +83,26 @@ __device__ inline void Lu(Team team, Load load, Store store, StorePivot store_pi
   Team::Drain(a, store);
 }
 
-// Solves a x = b, reading only a's lower triangle. Each lane takes one column, and each part as many as it has lanes.
-template <typename T, int kOrder, int kColumns, bool kUnitDiagonal, typename Team, typename LoadA, typename LoadB,
-          typename Store>
-__device__ inline void SolveLower(Team team, LoadA load_a, LoadB load_b, Store store) {
+// Solves a x = b, reading only one triangle of a. Each lane takes one column, and each part as many as it has lanes.
+template <typename T, int kOrder, int kColumns, bool kUpper, bool kUnitDiagonal, typename Team, typename LoadA,
+          typename LoadB, typename Store>
+__device__ inline void SolveTriangular(Team team, LoadA load_a, LoadB load_b, Store store) {
   constexpr bool kInRegisters = kOrder <= 32 && kOrder * sizeof(T) <= 256;
+  // With the unknowns in reverse order, an upper triangle is a lower one.
+  const auto stored = [](int i) { return kUpper ? kOrder - 1 - i : i; };
   Matrix<T, kOrder, kOrder> own;
   auto& a = team.Place(own);
-  Team::Fill(a, [&](int row, int column) { return column + kUnitDiagonal <= row ? load_a(row, column) : T{}; });
+  Team::Fill(a, [&](int i, int j) { return j + kUnitDiagonal <= i ? load_a(stored(i), stored(j)) : T{}; });
   const int column = team.part * Team::kSize + Team::Lane();
   if (column >= kColumns) return;
   T x[kOrder];
-  ForRange<kOrder, kInRegisters>(0, kOrder, [&](int i) { x[i] = load_b(i, column); });
+  ForRange<kOrder, kInRegisters>(0, kOrder, [&](int i) { x[i] = load_b(stored(i), column); });
   ForRange<kOrder, kInRegisters>(0, kOrder, [&](int i) {
     T rest = x[i];
     ForRange<kOrder, kInRegisters>(0, i, [&](int j) { rest = AddProduct(rest, -a(i, j), x[j]); });
     x[i] = kUnitDiagonal ? rest : Divide(rest, a(i, i));
   });
-  ForRange<kOrder, kInRegisters>(0, kOrder, [&](int i) { store(i, column, x[i]); });
+  ForRange<kOrder, kInRegisters>(0, kOrder, [&](int i) { store(stored(i), column, x[i]); });
 }
 
 // Each part is one thread, and follows one row back through the swaps, so none waits for another. A pivot that is out

@@ -26,7 +26,7 @@ constexpr Header kHeaders[] = {
     {"sort.cuh", embedded::kSort, "MergeRuns SortPieces"},
     {"random.cuh", embedded::kRandom, "Philox ThreeFry"},
     {"team.cuh", embedded::kTeam, "Team"},
-    {"elimination.cuh", embedded::kElimination, "Cholesky Lu PivotsToPermutation SolveLower"},
+    {"elimination.cuh", embedded::kElimination, "Cholesky Lu PivotsToPermutation SolveTriangular"},
     {"householder.cuh", embedded::kHouseholder, "ApplyQ Qr"},
     {"jacobi.cuh", embedded::kJacobi, "Eigh SingularValues Svd"},
     {"product.cuh", embedded::kProduct, "ProductTile"},

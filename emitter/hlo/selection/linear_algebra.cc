@@ -227,27 +227,26 @@ Nodes SelectTriangularSolve(Selector& selector, const Node& step) {
   const auto& solve = step.get<TriangularSolveSpec>();
   Node *a = step.operands[0], *b = step.operands[1];
   const int64_t n = a->shape.dims[1], columns = b->shape.dims[solve.right_side ? 1 : 2];
+  // The routine has `a` on the left, where transposing both sides puts it.
+  const bool flips = (solve.transpose_a != TriangularSolveSpec::Transpose::kNone) != solve.right_side;
   // Each lane solves a whole column, with no reductions: as one step, in which all lanes do as much.
   const int64_t width = std::min(std::max(n, columns), kWarpSize);
   std::optional<TeamCall> call;
   if (CanBeSmall(n, n)) {
-    call = FormTeam(selector, a->shape,
-                    {.function = {.name = "SolveLower", .constants = {n, columns, solve.unit_diagonal}},
-                     .matrices = {{n, n}},
-                     .width = width,
-                     .steps = 1,
-                     .updates = n * (n + 1) / 2 * (n * n * ByteSize(a->shape.type) > kMaxThreadBytes ? width : 1),
-                     .library_time = Times(0.1, n)});
+    call = FormTeam(
+        selector, a->shape,
+        {.function = {.name = "SolveTriangular", .constants = {n, columns, solve.upper != flips, solve.unit_diagonal}},
+         .matrices = {{n, n}},
+         .width = width,
+         .steps = 1,
+         .updates = n * (n + 1) / 2 * (n * n * ByteSize(a->shape.type) > kMaxThreadBytes ? width : 1),
+         .library_time = Times(0.1, n)});
   }
   if (!call) return {LibrarySolve(graph, solve, a, b)};
   call->parts = CeilDiv(columns, call->lanes);
-  // Transposing both sides puts a on the left, and reversing the order of the unknowns makes it lower triangular.
-  const bool flips = (solve.transpose_a != TriangularSolveSpec::Transpose::kNone) != solve.right_side;
-  const bool lower = solve.upper == flips;
   if (solve.transpose_a == TriangularSolveSpec::Transpose::kAdjoint) a = Conjugated(graph, a);
-  a = graph.Reverse(flips ? Transposed(graph, a) : a, lower ? Dims{} : Dims{1, 2});
-  b = graph.Reverse(solve.right_side ? Transposed(graph, b) : b, lower ? Dims{} : Dims{1});
-  Node* x = graph.Reverse(AddTeamCall(graph, *call, {a, b}, {b->shape})[0], lower ? Dims{} : Dims{1});
+  if (solve.right_side) b = Transposed(graph, b);
+  Node* x = AddTeamCall(graph, *call, {flips ? Transposed(graph, a) : a, b}, {b->shape})[0];
   return {solve.right_side ? Transposed(graph, x) : x};
 }
 

@@ -38,7 +38,7 @@ std::shared_ptr<Kernel> GenerateGroup(GroupBuilder&& builder) {
   for (const auto& [op, build] : kSteps) {
     if (group.kind != Group::Kind::kLoop && op == group.members.back()->op) build(builder, *group.members.back());
   }
-  builder.kernel().stem = StemOf(group);
+  if (builder.kernel().stem.empty()) builder.kernel().stem = StemOf(group);
   builder.AddWork(SaturatingMul(group.elements, group.cost));
   return builder.Finish();
 }

@@ -73,6 +73,7 @@ void BuildTeams(GroupBuilder& builder, const Node& step) {
       return std::nullopt;
     }));
   }
+  builder.kernel().stem = call.function.name;
   // However few of a block's threads have a team, it takes the routine's time.
   const auto block_work = static_cast<int64_t>(call.microseconds * builder.target().work_per_microsecond);
   builder.AddWork(SaturatingMul(builder.kernel().blocks, block_work));
