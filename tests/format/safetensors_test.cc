@@ -96,8 +96,8 @@ TEST_F(SafetensorsTest, RefusesOtherFilesAndOtherTensors) {
       {entry(R"("F32")", "[1,2]", "[0,8]"), "tensor \"w\" is f32[1,2] but must be f32[2]"},
       {entry(R"("BF16")", "[2]", "[0,4]"), "is bf16[2] but must be f32[2]"},
       {entry(R"("F8_E4M3")", "[2]", "[0,2]"), "is f8e4m3fn[2] but"},
-      {entry(R"("F8_E8M0")", "[2]", "[0,2]"), "of type F8_E8M0"},
-      {entry(R"("F4")", "[2]", "[0,1]"), "of type F4"}};
+      {entry(R"("F8_E8M0")", "[2]", "[0,2]"), "is f8e8m0fnu[2]"},
+      {entry(R"("F6_E2M3")", "[2]", "[0,1]"), "of type F6_E2M3"}};
   for (const auto& [bytes, cause] : cases) EXPECT_TRUE(Fails(Find(bytes), {"w.safetensors", cause})) << cause;
   ASSERT_EQ(mkfifo((folder_.path() / "pipe").c_str(), 0600), 0);
   EXPECT_TRUE(Fails(SafetensorsFile::Open(folder_.path() / "pipe"), {"not a regular file"}));

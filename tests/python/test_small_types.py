@@ -117,8 +117,8 @@ def test_floats_round_each_operation_and_each_sum_once(dtype):
     want = [np.asarray(each).astype(dtype) for each in compute(a.astype(f32), b.astype(f32), x.astype(f32))]
     got = list(thunkrt.jit(compute)(a, b, x))
     if dtype is ml_dtypes.float8_e8m0fnu:
-        # It has no zero and nothing negative, so JAX starts a sum or a maximum at NaN.
-        del got[2:4], want[2:4]
+        # It has no zero and no infinity, so JAX starts these reductions at NaN.
+        del got[2:5], want[2:5]
     assert_same(got, want)
 
 
