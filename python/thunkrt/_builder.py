@@ -246,7 +246,7 @@ class ProgramBuilder:
         adjoint: bool = False,
         algorithm: Literal["qr_iteration", "jacobi", "polar"] | None = None,
     ) -> None:
-        """A decomposition of each matrix of `a`. docs/libraries.md says which arrays each kind takes."""
+        """A decomposition of each matrix of `a`. docs/linear_algebra.md says which arrays each kind takes."""
         buffers = self._buffers(a=a, b=b, leading=leading, out=out, taus=taus, pivots=pivots, values=values)
         buffers |= self._buffers(left_vectors=left_vectors, vectors=vectors)
         self.thunk(

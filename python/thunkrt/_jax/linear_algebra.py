@@ -1,4 +1,4 @@
-"""The rules for jax.lax.linalg. Each decomposition becomes a custom call that the emitter knows; docs/hlo.md lists them.
+"""The rules for jax.lax.linalg. Each decomposition becomes a custom call of docs/linear_algebra.md.
 
 JAX's portable rules already do that for Cholesky, QR and forming Q, and suit triangular solves and symmetric products.
 """
