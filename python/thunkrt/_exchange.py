@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from thunkrt import _core, _numbers, _streams
+from thunkrt import _core, _numbers, _streams, _types
 from thunkrt._array import DLPACK_CPU, DLPACK_CUDA, Array, borrow_numpy
 from thunkrt._devices import context_of
 from thunkrt._errors import Deleted, Refused
@@ -98,7 +98,11 @@ class Exchange:
             return borrow_numpy(array)
         if is_jax_array(value) and value.is_deleted():
             raise Deleted("the array has been donated or deleted")
-        buffer = (is_jax_array(value) and plugin_buffer(value)) or self._import(value, may_copy)
+        buffer = plugin_buffer(value) if is_jax_array(value) else None
+        if buffer is None and is_jax_array(value) and value.dtype in _types.PACKED:
+            # XLA's DLPack lacks the packed types.
+            buffer, self.made_dense = borrow_numpy(np.asarray(value)), True
+        buffer = buffer or self._import(value, may_copy)
         if buffer is None and may_copy:
             buffer, self.made_dense = self._import(_dense_copy(value), may_copy), True
         if buffer is None:

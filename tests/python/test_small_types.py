@@ -80,6 +80,12 @@ def test_dlpack_shares_them_packed():
     assert_same(thunkrt.asarray(Foreign(), "host"), ODD.T)
 
 
+@pytest.mark.parametrize("dtype", [s4, f4])
+def test_they_cross_to_and_from_jax_arrays(dtype):
+    x = every(dtype)[:15].reshape(3, 5)
+    assert_same(jnp.asarray(thunkrt.jit(lambda x: x.T)(jnp.asarray(x))), x.T)
+
+
 def test_the_command_reads_writes_and_checks_them(tmp_path):
     programs.copying("s4[3,3]").save(tmp_path / "p.txtpb")
     np.save(tmp_path / "x.npy", ODD.astype(np.int64))

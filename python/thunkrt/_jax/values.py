@@ -142,9 +142,11 @@ internals.register_array_type(Result, lambda result: result.aval, Result.__jax_a
 
 
 def _share(buffer: _core.Buffer) -> Any:
-    """A JAX array on the same memory, or None if JAX's default back end is on another device."""
+    """A JAX array on the same memory, or None if JAX's default back end is on another device or cannot import it."""
+    if _types.DTYPES[buffer.element_type] in _types.PACKED:
+        return None
     backend = jax.default_backend()
-    if plugin_context.get(backend) is buffer.context and _types.DTYPES[buffer.element_type] not in _types.PACKED:
+    if plugin_context.get(backend) is buffer.context:
         return internals.from_capsule(buffer.to_dlpack(None, False, False, False), jax.devices()[0])
     same = buffer.context.id.partition(":")[0] == {"cpu": "host", "gpu": "cuda"}.get(backend)
     return jax.dlpack.from_dlpack(Array._of(buffer)) if same else None
