@@ -164,6 +164,13 @@ def test_svd(device, form, dtype):
             assert_near(u[i][:, :k] * s[i] @ vt[i][:k], batch[i])
 
 
+def test_many_rotations_do_not_lengthen_the_vectors(device):
+    a = normal((32, 32), np.float32)
+    (u, _, vt), (vectors, _) = run(lambda a: (linalg.svd(a), linalg.eigh(a)), a, device=device)
+    for q in u, vt, vectors:
+        assert_near(q.T @ q, np.eye(32), roundings=20)
+
+
 def test_subsets_of_a_spectrum(device):
     def subsets(a):
         return linalg.eigh(a, subset_by_index=(1, 3)), linalg.svd(a, full_matrices=False, subset_by_index=(0, 1))

@@ -7,19 +7,24 @@
 
 namespace hlo {
 
-// The unitary matrix whose first column is (c, s).
+// The unitary matrix whose first column is (1 - versine, sine). A cosine near 1 would round upwards more often than
+// not, and hundreds of rotations would lengthen a vector by as many roundings.
 template <typename T>
 struct Rotation {
+  // The cosine is not negative.
+  __device__ static Rotation From(RealOf<T> cosine, T sine) { return {sine, SquaredAbs(sine) / (1 + cosine)}; }
+
   // Multiplies the row (x, y) by it.
   __device__ void Turn(T& x, T& y) const {
-    const T turned = AddProduct(x * c, y, s);
-    y = AddProduct(y * Conjugate(c), -x, Conjugate(s));
+    const T turned = x + AddProduct(x * -versine, y, sine);
+    y = y - AddProduct(y * versine, x, Conjugate(sine));
     x = turned;
   }
   // Multiplies the column (x, y) by its inverse.
-  __device__ void TurnBack(T& x, T& y) const { Rotation{Conjugate(c), Conjugate(s)}.Turn(x, y); }
+  __device__ void TurnBack(T& x, T& y) const { Rotation{Conjugate(sine), versine}.Turn(x, y); }
 
-  T c, s;
+  T sine;
+  RealOf<T> versine;
 };
 
 // left^H * block * right is diagonal, with `first` and `second` on it.
@@ -40,7 +45,7 @@ __device__ inline JacobiStep<T> HermitianStep(R a, T b, R d) {
   const R half = (a - d) / 2, square = SquaredAbs(b);
   const R ratio = square < kLeastNormal<R> ? 0 : copysign(1 / (fabs(half) + sqrt(fma(half, half, square))), half);
   const R shift = ratio * square, cosine = 1 / sqrt(fma(shift, ratio, R(1)));
-  const Rotation<T> rotation = {Convert<T>(cosine), Conjugate(b) * (cosine * ratio)};
+  const auto rotation = Rotation<T>::From(cosine, Conjugate(b) * (cosine * ratio));
   return {rotation, rotation, Convert<T>(a + shift), Convert<T>(d - shift)};
 }
 
@@ -50,10 +55,12 @@ __device__ inline JacobiStep<T> GeneralStep(T a, T b, T c, T d) {
   const T product = AddProduct(Conjugate(a) * b, Conjugate(c), d);
   const Rotation<T> right = HermitianStep(SquaredAbs(a) + SquaredAbs(c), product, SquaredAbs(b) + SquaredAbs(d)).right;
   right.Turn(a, b), right.Turn(c, d);
-  const RealOf<T> first = SquaredAbs(a) + SquaredAbs(c), second = SquaredAbs(b) + SquaredAbs(d);
-  const RealOf<T> inverse = 1 / sqrt(fmax(first, second));
-  const Rotation<T> left = {Select(first >= second, a, Conjugate(d)) * inverse,
-                            Select(first >= second, c, -Conjugate(b)) * inverse};
+  using R = RealOf<T>;
+  const R first = SquaredAbs(a) + SquaredAbs(c), second = SquaredAbs(b) + SquaredAbs(d);
+  const T along = Select(first >= second, a, Conjugate(d)), across = Select(first >= second, c, -Conjugate(b));
+  const R inverse = 1 / sqrt(fmax(first, second)), size = sqrt(SquaredAbs(along));
+  const T phase = SquaredAbs(along) < kLeastNormal<R> ? Convert<T>(1) : Conjugate(along) * (1 / size);
+  const auto left = Rotation<T>::From(size * inverse, across * phase * inverse);
   left.TurnBack(a, c), left.TurnBack(b, d);
   return {left, right, a, d};
 }
@@ -70,7 +77,7 @@ __device__ inline JacobiStep<T> StepFor(T a, T b, T c, T d, bool& turned) {
   const bool is_large =
       kHermitian ? SquaredAbs(off * down) > SquaredAbs(kRoundoff<R>) * fabs(Real(a) * down * (Real(d) * down))
                  : off > kRoundoff<R> * diagonal;
-  if (!is_large || off < kLeastNormal<R>) return {{Convert<T>(1), {}}, {Convert<T>(1), {}}, a, d};
+  if (!is_large || off < kLeastNormal<R>) return {{}, {}, a, d};
   turned = true;
   JacobiStep<T> step;
   if constexpr (kHermitian) {
