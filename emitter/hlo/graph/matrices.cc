@@ -89,7 +89,7 @@ Nodes Decompose(GraphBuilder& graph, const Decomposition& decomposition, const N
 
 Node* PivotsToPermutation(GraphBuilder& graph, Node* pivots, int64_t rows) {
   // Of following a row through one swap.
-  constexpr double kMicroseconds = 0.005;
+  constexpr double kMicroseconds = 0.03;
   const Shape shape{ElementType::kS32, {pivots->shape.dims[0], rows}};
   if (pivots->elements() == 0) return Positions(graph, shape);
   const int64_t swaps = pivots->shape.dims[1];

@@ -21,9 +21,10 @@ constexpr int64_t kMaxThreadBytes = 192;
 struct Pace {
   double step, update;
 };
-constexpr Pace kThreadPace = {0.04, 0.002}, kWarpPace = {0.2, 0.007};
+constexpr Pace kThreadPace = {0.04, 0.002}, kWarpPace = {0.3, 0.018};
 // Of a library call and the kernels round it, before its first step.
 constexpr double kLibraryStartTime = 15;
+constexpr int64_t kBatchedSlowdown = 2;
 
 // What a routine asks of its team.
 struct Demand {
@@ -38,7 +39,7 @@ struct Demand {
   int64_t updates = 0;
   // What the library takes for one matrix, after its start.
   double library_time = 0;
-  // Otherwise it takes one matrix after another.
+  // Otherwise it takes one matrix after another, or about as long.
   bool library_batches = true;
 };
 
@@ -59,8 +60,10 @@ std::optional<TeamCall> FormTeam(const Selector& selector, const Shape& shape, c
   const auto updates = static_cast<double>(CeilDiv(demand.updates, std::min(call.lanes, demand.width)));
   call.microseconds =
       static_cast<double>(demand.steps) * (pace.step + updates * pace.update * (IsComplex(shape.type) ? 2 : 1));
-  // Teams work side by side, one on each multiprocessor at the least.
-  const int64_t calls = demand.library_batches ? 1 : std::min(shape.dims[0], selector.target.multiprocessors);
+  // Teams work side by side, one on each multiprocessor at the least. A batch slows a batched routine more than it does
+  // them.
+  const int64_t calls =
+      std::min(shape.dims[0], demand.library_batches ? kBatchedSlowdown : selector.target.multiprocessors);
   if (call.microseconds > (kLibraryStartTime + demand.library_time) * static_cast<double>(calls)) return std::nullopt;
   return call;
 }
@@ -131,12 +134,13 @@ std::optional<Demand> DemandOf(const Decomposition& decomposition, const Shape& 
   const int64_t trailing = (m - k / 2) * (n - k / 2);
   switch (decomposition.kind) {
     case kCholesky:
-      return Demand{{.name = "Cholesky", .constants = {n}}, {{n, n}}, 0, n, n, trailing, Times(0.5, n)};
+      return Demand{{.name = "Cholesky", .constants = {n}}, {{n, n}}, 0, n, n, trailing, Times(0.35, n)};
     case kLu:
       return Demand{
-          {.name = "Lu", .constants = {m, n}}, {{m, n}}, 0, std::max(m, n), k, trailing, Times(1.5, k), m == n};
+          {.name = "Lu", .constants = {m, n}}, {{m, n}}, 0, std::max(m, n), k, trailing, Times(1.4, k), m == n};
     case kQr:
-      return Demand{{.name = "Qr", .constants = {m, n}}, {{m, n}}, 0, std::max(m, n), 2 * k, trailing, Times(5, k)};
+      return Demand{
+          {.name = "Qr", .constants = {m, n}}, {{m, n}}, 0, std::max(m, n), 2 * k, trailing, Times(3, k), false};
     case kEigh:
     case kSvd: {
       constexpr int64_t kSweeps = 7, kStepElements = 6;
@@ -153,7 +157,7 @@ std::optional<Demand> DemandOf(const Decomposition& decomposition, const Shape& 
                     .steps = kSweeps * n,
                     .updates = (kept + 1) * n * n,
                     // The library also makes the host wait.
-                    .library_time = 100 + Times(is_eigh ? 12 : 40, n),
+                    .library_time = 100 + Times(is_eigh ? 11.5 : 40, n),
                     .library_batches = is_eigh};
     }
     default:
@@ -240,7 +244,7 @@ Nodes SelectTriangularSolve(Selector& selector, const Node& step) {
          .width = width,
          .steps = 1,
          .updates = n * (n + 1) / 2 * (n * n * ByteSize(a->shape.type) > kMaxThreadBytes ? width : 1),
-         .library_time = Times(0.1, n)});
+         .library_time = Times(0.05, n)});
   }
   if (!call) return {LibrarySolve(graph, solve, a, b)};
   call->parts = CeilDiv(columns, call->lanes);
