@@ -131,10 +131,11 @@ std::optional<Demand> DemandOf(const Decomposition& decomposition, const Shape& 
   using enum SolverSpec::Kind;
   const int64_t m = a.dims[1], n = a.dims[2], k = std::min(m, n);
   if (!CanBeSmall(m, n)) return std::nullopt;
-  const int64_t trailing = (m - k / 2) * (n - k / 2);
+  // The average size of what is left to eliminate.
+  const int64_t trailing = m * n - k * (m + n) / 2 + k * k / 3;
   switch (decomposition.kind) {
     case kCholesky:
-      return Demand{{.name = "Cholesky", .constants = {n}}, {{n, n}}, 0, n, n, trailing, Times(0.35, n)};
+      return Demand{{.name = "Cholesky", .constants = {n}}, {{n, n}}, 0, n, n, n * n / 4, Times(0.35, n)};
     case kLu:
       return Demand{
           {.name = "Lu", .constants = {m, n}}, {{m, n}}, 0, std::max(m, n), k, trailing, Times(1.4, k), m == n};
