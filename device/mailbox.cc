@@ -88,7 +88,6 @@ class Mailbox::State : public std::enable_shared_from_this<State> {
         timeout_seconds_(timeout_seconds) {}
 
   absl::Status Allocate() {
-    THUNKRT_ASSIGN_OR_RETURN(idle_stream_, device->CreateStream());
     THUNKRT_ASSIGN_OR_RETURN(memory_, device->AllocatePinned(sizeof(mailbox_abi::Mailbox)));
     std::memset(memory_.data(), 0, offsetof(mailbox_abi::Mailbox, window));
     box = static_cast<mailbox_abi::Mailbox*>(memory_.data());
@@ -194,7 +193,8 @@ class Mailbox::State : public std::enable_shared_from_this<State> {
     std::vector<Run> ended = runs;
     const bool is_calling = caller != nullptr;
     lock.unlock();
-    if (is_calling) idle_stream_->CheckIdle().IgnoreError();
+    // Making a stream enqueues nothing, but unlike a query it waits for a load that is under way.
+    if (is_calling) device->CreateStream().IgnoreError();
     std::erase_if(ended, [](const Run& run) { return !run.token->HasEnded(); });
     Close([&](const Run& run) { return std::ranges::count(ended, run.token, &Run::token) > 0; });
     lock.lock();
@@ -285,7 +285,6 @@ class Mailbox::State : public std::enable_shared_from_this<State> {
 
   const double timeout_seconds_;
   Memory memory_;
-  std::shared_ptr<Stream> idle_stream_;
 
   // The number of the only worker that may touch the mailbox, and whether it has been started.
   std::atomic<uint64_t> worker_ = 0;

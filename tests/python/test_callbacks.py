@@ -1,6 +1,7 @@
 """Callback and Assert thunks with Python functions, with no JAX."""
 
 import concurrent.futures
+import ctypes
 import gc
 import os
 import signal
@@ -201,3 +202,27 @@ def test_another_thread_loads_a_module_while_the_device_waits(device):
         other = pool.submit(load)
         assert_array_equal(run(executor), [3, 4])
         assert_array_equal(other.result(), [7, 2])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("loads", "seconds"), [(True, 12), (False, 1)])
+def test_a_callback_that_waits_for_the_gpu_through_the_driver_fails_in_time(loads, seconds):
+    """As another library does when it loads a kernel, which is noticed sooner, or synchronises the device."""
+    driver, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+    ptx = b".version 8.0\n.target sm_75\n.address_size 64\n.visible .entry k() { ret; }\n"
+
+    def f(x):
+        assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == driver.cuCtxSetCurrent(context) == 0
+        module, function = ctypes.c_void_p(), ctypes.c_void_p()
+        if loads:
+            assert driver.cuModuleLoadData(ctypes.byref(module), ptx) == 0
+            assert driver.cuModuleGetFunction(ctypes.byref(function), module, b"k") == 0
+        assert driver.cuCtxSynchronize() == 0
+        return x + 1
+
+    executor = thunkrt.load(looping(), "cuda", callbacks={"f": f}, callback_timeout=seconds)
+    start = time.monotonic()
+    with pytest.raises(thunkrt.Aborted, match=r"gave up waiting.*host_driven"):
+        run(executor)
+    assert time.monotonic() - start < 6
+    assert_array_equal(run(thunkrt.load(looping(), "cuda", callbacks={"f": thunkrt.host_driven(f)})), [4, 5])
