@@ -148,6 +148,34 @@ def test_stateful_random_numbers_differ_in_every_use_trip_and_run():
     assert_allclose(np.bincount(integers + 2), [800] * 5, atol=200)
 
 
+def test_threefry_as_one_call_gives_the_same_bits():
+    def draw(key):
+        return jax.random.bits(key, (3, 5), np.uint32)
+
+    key, setting = jax.random.PRNGKey(7), "jax_threefry_gpu_kernel_lowering"
+    want = on_cpu(draw, key)
+    jax.config.update(setting, True)
+    try:
+        assert "cu_threefry2x32" in thunkrt.jit(draw).lower(key).as_text()
+        assert_array_equal(thunkrt.jit(draw)(key), want)
+    finally:
+        jax.config.update(setting, False)
+
+
+@pytest.mark.parametrize("trips", [1, 20])
+def test_a_short_sum_is_in_order_whatever_is_fused_with_it(trips):
+    def add_up(x):
+        for _ in range(7):
+            x = x * jnp.exp(x - x) + jnp.sin(x - x)
+        return x.sum(1)
+
+    def repeat(x):
+        return lax.fori_loop(0, trips, lambda _, total: add_up(x + 0 * total[:, None]), jnp.zeros(len(x)))
+
+    x = normal(37, 7) * f32(10) ** np.arange(7, dtype=f32)
+    assert_array_equal(thunkrt.load(emitted(repeat, x)).run({"in0": x})["out0"], x.cumsum(1)[:, -1])
+
+
 def test_combiners_may_hold_small_arrays_branches_and_short_loops():
     def larger(a, b):
         pair = lax.fori_loop(0, 2, lambda i, pair: pair.at[i].add(1), jnp.stack([a, b]))

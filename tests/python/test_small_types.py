@@ -103,6 +103,8 @@ def test_floats_convert_as_in_ml_dtypes():
             f32
         )
         points = np.concatenate([points, np.nextafter(points, f32(0)), np.nextafter(points, f32(np.inf))])
+        # Releases of ml_dtypes differ in how they round f32's subnormal numbers.
+        points = points[(points == 0) | (points >= np.finfo(f32).tiny)]
         points = np.append(points, f32([np.inf, np.nan, 1e-30]))
         return np.concatenate([points, -points])
 

@@ -56,6 +56,21 @@ Drawn Philox(GraphBuilder& graph, const Nodes& state, const Shape& shape) {
 
 }  // namespace
 
+Imported ImportThreeFryCall(Site& site) {
+  GraphBuilder& graph = site.graph;
+  REQUIRE(site.operands.size() == 4 && site.operands[0]->shape.type == ElementType::kU32 &&
+              ShapesOf(site.operands) == std::vector(4, site.operands[0]->shape),
+          "it takes four u32 arrays of one shape");
+  Node* half = graph.Integer(kU64, 32);
+  const auto joined = [&](int low) {
+    return graph.Call("Or", {graph.Convert(site.operands[low], kU64),
+                             graph.Call("ShiftLeft", {graph.Convert(site.operands[low + 1], kU64), half})});
+  };
+  Node* bits = graph.Elementwise({"ThreeFry", kCipherCost}, kU64, {joined(0), joined(2)});
+  return Nodes{graph.Convert(bits, ElementType::kU32),
+               graph.Convert(graph.Call("ShiftRightLogical", {bits, half}), ElementType::kU32)};
+}
+
 Imported ImportRngBitGenerator(Site& site) {
   GraphBuilder& graph = site.graph;
   const Shape& given = site.operands[0]->shape;

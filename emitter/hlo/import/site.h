@@ -90,7 +90,7 @@ ImportFunction ImportDynamicSlice, ImportDynamicUpdateSlice, ImportGather, Impor
 ImportFunction ImportReduce, ImportReduceWindow, ImportScan, ImportSelectAndScatter, ImportSort, ImportTopK;
 // dot.cc, convolution.cc, fft.cc, linear_algebra.cc, random.cc
 ImportFunction ImportDot, ImportConvolution, ImportFft, ImportCholesky, ImportSolverCall, ImportTriangularSolve,
-    ImportRngBitGenerator;
+    ImportRngBitGenerator, ImportThreeFryCall;
 // control.cc, effects.cc
 ImportFunction ImportCall, ImportConditional, ImportWhile, ImportCustomCall, ImportInfeed, ImportOutfeed;
 // collectives.cc, stateful_random.cc

@@ -26,6 +26,18 @@ __device__ inline Item ReduceInWarp(Item item, Combine combine) {
   return item;
 }
 
+// Gives each of kLanes neighbouring lanes the total of the first kCount's items, combined as one thread would.
+template <int kLanes, int kCount, typename Item, typename Combine>
+__device__ inline Item ReduceInOrder(Item item, Combine combine) {
+  const auto item_of = [item](int lane) {
+    return Shuffled(item, [lane](uint32_t word) { return __shfl_sync(~0u, word, lane, kLanes); });
+  };
+  Item total = item_of(0);
+#pragma unroll
+  for (int lane = 1; lane < kCount; ++lane) total = combine(total, item_of(lane));
+  return total;
+}
+
 // Gives each thread the total of its row. A block has kRows rows, each of kLanes neighbouring threads. It needs an item
 // of scratch for each warp.
 template <int kLanes, int kRows, typename Item, typename Combine>

@@ -22,7 +22,7 @@ constexpr Header kHeaders[] = {
     {"complex.cuh", embedded::kComplex, "c64 c128 Team"},
     {"packed.cuh", embedded::kPacked, "CodeAt DecodeSmallFloat EncodeSmallFloat SignExtend ZeroExtend"},
     {"atomics.cuh", embedded::kAtomics, "AtomicAdd AtomicChange"},
-    {"reduce.cuh", embedded::kReduce, "ReduceAcross ReduceAlong ScanByThread ScanByWarp Team"},
+    {"reduce.cuh", embedded::kReduce, "ReduceAcross ReduceAlong ReduceInOrder ScanByThread ScanByWarp Team"},
     {"sort.cuh", embedded::kSort, "MergeRuns SortPieces"},
     {"random.cuh", embedded::kRandom, "Philox ThreeFry"},
     {"team.cuh", embedded::kTeam, "Team"},

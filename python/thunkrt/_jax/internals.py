@@ -174,10 +174,10 @@ def register_lowerings_by_name(platform: str, rules: Mapping[str, Callable[..., 
     mlir._platform_specific_lowerings[platform] = _Lowerings(platform, rules)
 
 
-def lowerings_for(platform: str, names: Collection[str]) -> dict[str, Callable[..., Any]]:
-    """By name, those of these primitives' rules that are particular to the platform."""
-    rules = mlir._platform_specific_lowerings[platform]
-    return {primitive.name: entry.rule for primitive, entry in rules.items() if primitive.name in names}
+def share_lowerings(platform: str, other: str, names: Collection[str]) -> None:
+    """Gives `platform` the rules that `other` has of its own for the primitives of these names."""
+    rules = mlir._platform_specific_lowerings
+    rules[platform].update({primitive: entry for primitive, entry in rules[other].items() if primitive.name in names})
 
 
 def allow_cudnn_attention(platform: str) -> None:

@@ -10,9 +10,9 @@ from jax import lax
 
 from thunkrt._jax import attention, internals, ragged_dot
 
-# JAX's rules for CUDA give plain HLO for these. Real convolutions reach the library where a complex one would not, and
-# the others keep subnormal numbers or have no other rule.
-_AS_FOR_CUDA = ("conv_general_dilated", "fmuladd", "logistic", "pbroadcast")
+# JAX's rules for CUDA suit the emitter for these. Real convolutions reach the library where a complex one would not,
+# and the others keep subnormal numbers, obey a setting, or have no other rule.
+_AS_FOR_CUDA = ("conv_general_dilated", "fmuladd", "logistic", "pbroadcast", "threefry2x32")
 
 
 def _approx_top_k(context: Any, operand: Any, *, reduction_dimension: int, is_max_k: bool, **_: Any) -> Any:
@@ -94,5 +94,6 @@ _RULES: dict[str, Callable[..., Any]] = {
 
 
 def register(platform: str) -> None:
-    internals.register_lowerings_by_name(platform, internals.lowerings_for("cuda", _AS_FOR_CUDA) | _RULES)
+    internals.share_lowerings(platform, "cuda", _AS_FOR_CUDA)
+    internals.register_lowerings_by_name(platform, _RULES)
     internals.allow_cudnn_attention(platform)

@@ -37,7 +37,8 @@ int64_t SlotsOf(const RowLayout& layout, const Rows& r) {
 
 absl::Span<Node* const> ReducedBy(const Node& step) { return absl::MakeSpan(step.operands).first(step.results.size()); }
 
-// A short row gets one thread, unless there is much to compute for each element and threads are to spare.
+// A short row gets one thread, unless there is much to compute for each element and threads are to spare. It then gets
+// one for each element, and is still combined in order, so that its total does not depend on what is fused with it.
 bool IsSerial(const GroupBuilder& builder, const Rows& r) {
   const bool is_heavy = builder.group().cost > kHeavyCost && builder.group().elements < kEnoughThreads;
   return builder.target().is_host || r.in_order || (r.columns <= kShortRow && (r.across_rows || !is_heavy));
@@ -56,14 +57,15 @@ RowLayout ChooseTeamLayout(const GroupBuilder& builder, const Nodes& outputs, co
   RowLayout layout;
   if (IsSerial(builder, r)) {
     layout.lanes = 1;
+  } else if (r.columns <= kShortRow) {
+    layout.lanes = share > 1 ? CeilPower(r.columns) : 1;
   } else if (r.across_rows) {
     layout.lanes = std::max<int64_t>(std::min({share, team.threads / 8, FloorPower(r.columns / 2)}), 1);
   } else {
     layout.width = WidthOfRows(builder, outputs);
     const int64_t packs = r.columns / layout.width;
     // One warp needs no barrier, which is worth a few more loads each.
-    layout.lanes = std::min({std::max<int64_t>(share, r.columns <= kShortRow ? 1 : 8), CeilPower(packs),
-                             packs <= 128 ? kWarpSize : team.threads});
+    layout.lanes = std::min({std::max<int64_t>(share, 8), CeilPower(packs), packs <= 128 ? kWarpSize : team.threads});
   }
   layout.rows_per_block = team.threads / layout.lanes;
   return layout;
@@ -75,6 +77,8 @@ RowLayout ChooseLayout(const GroupBuilder& builder, const Nodes& outputs) {
   RowLayout layout;
   if (IsSerial(builder, r)) {
     layout.lanes = 1;
+  } else if (r.columns <= kShortRow) {
+    layout.lanes = CeilPower(r.columns);
   } else if (r.across_rows) {
     layout.lanes = std::min({FloorPower(kEnoughThreads / r.rows), FloorPower(r.columns / 4), int64_t{128}});
   } else {
@@ -182,7 +186,10 @@ class RowsBuilder {
       }
     });
     for (size_t s = 0; s < steps.size(); ++s) {
-      if (layout_.lanes > 1) {
+      if (layout_.lanes > 1 && r_.columns <= layout_.lanes && r_.columns <= kShortRow) {
+        builder_.Add({Statement::Collective{
+            totals[s], Call("ReduceInOrder", {layout_.lanes, r_.columns}, {Variable(totals[s]), items[s].function})}});
+      } else if (layout_.lanes > 1) {
         const int64_t bytes = SlotsOf(layout_, r_) * ItemBytes(*steps[s]);
         Exprs operands = {Variable(totals[s]), items[s].function};
         if (bytes > 0) operands.push_back(ScratchAt(builder_.Scratch(bytes)));
