@@ -44,6 +44,8 @@ struct DeviceLimits {
   // 1 where there are no clusters.
   int64_t max_blocks_per_cluster = 8;
   int64_t multiprocessors = 1;
+  // A cooperative grid of a given size may have this many threads, even if that is more than are resident.
+  int64_t cooperative_threads = 0;
   bool cooperative = true;
 };
 

@@ -1,8 +1,10 @@
 #include "device/host/block_runner.h"
 
+#include <sys/mman.h>
+
+#include <atomic>
 #include <bit>
 #include <boost/context/detail/fcontext.hpp>
-#include <boost/context/protected_fixedsize_stack.hpp>
 #include <csignal>
 #include <new>
 #include <thread>
@@ -22,6 +24,11 @@ using boost::context::detail::jump_fcontext;
 
 // A GPU thread's local memory is at most 512 KiB. Pages are only touched as they are used.
 constexpr size_t kStackBytes = size_t{640} << 10;
+
+// A guard page costs a stack two of the 65,530 memory mappings that a process has. Stacks without one merge.
+constexpr int64_t kMaxGuardedStacks = 16 << 10;
+constexpr size_t kGuardBytes = 4 << 10;
+std::atomic<int64_t> stacks_alive = 0;
 
 // Room for the process's crash handler, if it has one, when a kernel overflows its stack.
 class SignalStack {
@@ -43,17 +50,34 @@ class SignalStack {
 
 }  // namespace
 
+class FiberStack {
+ public:
+  FiberStack() : memory_(mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0)) {
+    if (memory_ == MAP_FAILED) throw std::bad_alloc();
+    // Merged stacks would be backed by huge pages, though each touches only its top.
+    madvise(memory_, kBytes, MADV_NOHUGEPAGE);
+    if (++stacks_alive <= kMaxGuardedStacks) mprotect(memory_, kGuardBytes, PROT_NONE);
+  }
+  FiberStack(const FiberStack&) = delete;
+  ~FiberStack() {
+#ifdef __SANITIZE_ADDRESS__
+    // The frames that never returned would stay poisoned for the next user of these addresses.
+    ASAN_UNPOISON_MEMORY_REGION(top() - kStackBytes, kStackBytes);
+#endif
+    munmap(memory_, kBytes);
+    --stacks_alive;
+  }
+
+  char* top() const { return static_cast<char*>(memory_) + kBytes; }
+
+ private:
+  static constexpr size_t kBytes = kStackBytes + kGuardBytes;
+  void* const memory_;
+};
+
 // Bare contexts, because boost::context::fiber keeps a pointer to its system thread's exception state, and an idle
 // fiber here may next run on another thread. Nothing on these stacks needs unwinding.
 struct BlockRunner::Fiber {
-  ~Fiber() {
-#ifdef __SANITIZE_ADDRESS__
-    // The frames that never returned would stay poisoned for the next user of these addresses.
-    ASAN_UNPOISON_MEMORY_REGION(static_cast<char*>(stack.sp) - kStackBytes, kStackBytes);
-#endif
-    stacks.deallocate(stack);
-  }
-
   static void Work(boost::context::detail::transfer_t from) {
     auto* self = static_cast<BlockRunner*>(from.data);
     self->current_->scheduler = from.fctx;
@@ -64,8 +88,7 @@ struct BlockRunner::Fiber {
     }
   }
 
-  boost::context::protected_fixedsize_stack stacks{kStackBytes};
-  boost::context::stack_context stack = stacks.allocate();
+  FiberStack stack;
   fcontext_t self = nullptr;
   fcontext_t scheduler = nullptr;
 };
@@ -136,7 +159,7 @@ BlockRunner::Fiber* BlockRunner::IdleFiber() {
     return nullptr;
   }
   Fiber* fiber = fibers_.back().get();
-  fiber->self = boost::context::detail::make_fcontext(fiber->stack.sp, kStackBytes, Fiber::Work);
+  fiber->self = boost::context::detail::make_fcontext(fiber->stack.top(), kStackBytes, Fiber::Work);
   return fiber;
 }
 

@@ -45,12 +45,14 @@ class HostDevice final : public Device {
 }  // namespace
 
 DeviceDescription DescribeHostDevice() {
-  // The limits are a small GPU's, whatever the processor, so that a program behaves alike on all machines.
+  // The limits are a small GPU's, whatever the processor, so that a program behaves alike on all machines. Only
+  // a cooperative grid may be as large as the largest GPU's, so that a program made for that one runs here too.
+  constexpr int64_t kCooperativeThreads = 160 * 512;
   return {.platform = "host",
           .model = "CPU",
           .architecture = "host",
           .memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
-          .limits = {.multiprocessors = 8}};
+          .limits = {.multiprocessors = 8, .cooperative_threads = kCooperativeThreads}};
 }
 
 std::shared_ptr<Device> OpenHostDevice(const DeviceOptions& options) { return std::make_shared<HostDevice>(options); }

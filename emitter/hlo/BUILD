@@ -1,4 +1,4 @@
-# The steps, in order: syntax, import, passes, selection, fusion, placement, kernel_form and printing.
+# The steps, in order: syntax, import, passes, teams, selection, fusion, placement, kernel_form and printing.
 cc_library(
     name = "options",
     srcs = ["options.cc"],
@@ -29,6 +29,7 @@ cc_library(
         "//emitter/hlo/passes",
         "//emitter/hlo/printing",
         "//emitter/hlo/selection",
+        "//emitter/hlo/teams",
         "//format:program_proto",
     ],
 )

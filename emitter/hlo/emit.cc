@@ -13,6 +13,7 @@
 #include "emitter/hlo/printing/thunks.h"
 #include "emitter/hlo/selection/selection.h"
 #include "emitter/hlo/syntax/aliases.h"
+#include "emitter/hlo/teams/teams.h"
 #include "format/program.pb.h"
 
 namespace thunkrt {
@@ -95,6 +96,9 @@ absl::StatusOr<Emitted> RunSteps(std::string_view text, std::string_view file_na
   if (last == "passes" || std::ranges::count(hlo::Passes(), last, &hlo::Pass::name) > 0) return Describe(*graph);
 
   THUNKRT_RETURN_IF_ERROR(CheckSupported(*graph));
+  graph = FormTeams(graph, options, target);
+  if (last == "teams") return Describe(*graph);
+
   graph = Select(*graph, options, target);
   if (last == "selection") return Describe(*graph);
 
@@ -127,7 +131,7 @@ absl::StatusOr<proto::Program> EmitHlo(std::string_view text, std::string_view f
 std::vector<std::string_view> HloSteps() {
   std::vector<std::string_view> steps = {"import"};
   for (const hlo::Pass& pass : hlo::Passes()) steps.push_back(pass.name);
-  steps.insert(steps.end(), {"passes", "selection", "fusion", "placement", "kernel_form", "printing"});
+  steps.insert(steps.end(), {"passes", "teams", "selection", "fusion", "placement", "kernel_form", "printing"});
   return steps;
 }
 

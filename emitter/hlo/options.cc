@@ -20,6 +20,7 @@ constexpr HloSwitch kSwitches[] = {
     {"alternate_state", &HloOptions::alternate_state, "Let loop state alternate between two buffers, not be copied"},
     {"fuse_trips", &HloOptions::fuse_trips, "Compute several trips of a small stencil in one kernel"},
     {"resident_loops", &HloOptions::resident_loops, "Turn a loop of small kernels into one kernel"},
+    {"team_loops", &HloOptions::team_loops, "Deal a loop's batch out to threads or blocks, which keep their data on chip"},
     {"generate_ffts", &HloOptions::generate_ffts, "Generate the kernels of a small Fourier transform"},
     {"generate_solvers", &HloOptions::generate_solvers, "Generate the kernels that decompose and solve small matrices"},
     {"tile_transposes", &HloOptions::tile_transposes, "Let a kernel that reads a transposed array go tile by tile"},

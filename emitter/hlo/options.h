@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -27,14 +28,18 @@ struct HloOptions {
   bool alternate_state = true;
   bool fuse_trips = true;
   bool resident_loops = true;
+  bool team_loops = true;
   bool generate_ffts = true;
   bool generate_solvers = true;
   bool tile_transposes = true;
   bool merge_producers = true;
   bool merge_siblings = true;
 
-  // Of the GPU that the cost rules assume. A program is correct on any other too.
+  // Of the GPU that the cost rules assume. Teams that exchange arrays may need as many.
   int64_t multiprocessors = 132;
+  // For testing, and for measuring the cost rules: gives each loop to the teams of this rank by estimated time,
+  // counting from 0 and round again, even if they are slow.
+  std::optional<int> team_rank;
 };
 
 // One optimisation that can be switched off.

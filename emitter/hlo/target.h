@@ -22,6 +22,8 @@ struct Target {
   double graph_loop_time = 4.8;
   double graph_branch_time = 7;
   double grid_barrier_time = 1.0;
+  // From the moment that the last team posts a few words until all have collected them.
+  double exchange_time = 1.2;
   // The least that a block takes for a stage whose data is on chip, and for one that reads what other blocks wrote.
   double local_stage_time = 0.08;
   double global_stage_time = 0.5;

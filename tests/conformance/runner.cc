@@ -71,6 +71,8 @@ int Main(int argc, char** argv) {
   app.add_flag("--allow-tf32", setup.hlo.allow_tf32);
   app.add_flag("--plain", plain, "Switch off all the emitter's optimisations");
   app.add_option("--without", without, "Switch off the optimisation of this name")->allow_extra_args(false);
+  app.add_option("--team-rank", setup.hlo.team_rank, "Give each loop to the teams of this rank by estimated time")
+      ->check(CLI::NonNegativeNumber);
   app.add_option("--time", setup.timed_runs, "Time this many runs of each case, one case at a time")
       ->check(CLI::NonNegativeNumber);
   CLI11_PARSE(app, argc, argv);

@@ -32,6 +32,23 @@ Node* IdentityOf(GraphBuilder& graph, std::string_view function, ElementType typ
   return graph.Number(type, function == "Multiply" ? 1 : 0);
 }
 
+GraphPtr InOrderIfNumbered(const GraphPtr& combiner, const Nodes& arrays) {
+  const auto is_numbering = [](const Node* x) {
+    return IsInteger(x->shape.type) && (x->is_static_view() ? x->operands[0] : x)->op == Op::kIota;
+  };
+  const size_t count = arrays.size();
+  const size_t field = std::ranges::find_if(arrays, is_numbering) - arrays.begin();
+  if (count == 1 || field == count) return combiner;
+  GraphBuilder graph;
+  Nodes given;
+  for (const Node* parameter : combiner->parameters) given.push_back(graph.Parameter(parameter->shape));
+  Node* swapped = graph.Compare("Less", given[count + field], given[field]);
+  Nodes ordered;
+  for (size_t i = 0; i < given.size(); ++i)
+    ordered.push_back(graph.Select(swapped, given[(i + count) % given.size()], given[i]));
+  return graph.Finish(graph.Map(*combiner, ordered));
+}
+
 ElementType AccumulatorType(ElementType type) { return IsNarrowFloat(type) ? ElementType::kF32 : type; }
 
 }  // namespace thunkrt::hlo

@@ -18,6 +18,10 @@ std::string_view MonoidOf(const Graph& combiner);
 GraphPtr MakeMonoid(std::string_view function, ElementType type);
 Node* IdentityOf(GraphBuilder& graph, std::string_view function, ElementType type);
 
+// Threads see elements out of order. Where one of the arrays numbers them, the combiner can still be given the earlier
+// one first, on which argmax relies to find the first NaN.
+GraphPtr InOrderIfNumbered(const GraphPtr& combiner, const Nodes& arrays);
+
 // The type in which many values of `type` are added up: f32 for the narrower floats.
 ElementType AccumulatorType(ElementType type);
 

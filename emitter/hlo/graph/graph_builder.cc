@@ -5,9 +5,27 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "emitter/hlo/graph/combiners.h"
 #include "format/element.h"
 
 namespace thunkrt::hlo {
+namespace {
+
+// Empty unless equal steps are worth finding: a loop's condition and its body often have the same sums and products.
+std::string KeyOfStep(const Node& step, const std::vector<Shape>& results) {
+  std::string key;
+  if (step.op == Op::kDot) {
+    key = absl::StrCat("dot", step.get<Dot>().precision);
+  } else if (step.op == Op::kReduce && !step.get<Reduce>().in_order && !MonoidOf(*step.graphs[0]).empty()) {
+    key = absl::StrCat(MonoidOf(*step.graphs[0]), absl::StrJoin(step.get<Reduce>().dimensions, ","));
+  } else {
+    return key;
+  }
+  for (const Node* operand : step.operands) absl::StrAppend(&key, ";", operand->id);
+  return absl::StrCat(key, results[0].ToString());
+}
+
+}  // namespace
 
 ElementType IndexType(int64_t elements) { return elements <= INT32_MAX ? ElementType::kS32 : ElementType::kS64; }
 
@@ -68,7 +86,7 @@ Node* GraphBuilder::Add(Node node) {
   for (const Node* operand : node.operands) absl::StrAppend(&key, operand->id, ",");
   Node*& known = known_[absl::StrCat(key, ";", node.key)];
   if (known == nullptr) known = Append(std::move(node));
-  return known;
+  return AsAssumed(known);
 }
 
 Node* GraphBuilder::Parameter(const Shape& shape) {
@@ -118,18 +136,32 @@ Node* GraphBuilder::Iota(const Shape& shape, int64_t dimension) {
                    {dimension});
 }
 
+Node* GraphBuilder::FoldLogic(std::string_view function, const Nodes& operands) {
+  const std::optional<absl::int128> a = IntegerOf(operands[0]);
+  const std::optional<absl::int128> b = IntegerOf(operands.back());
+  if (a && function == "Not") return Integer(ElementType::kPred, *a == 0);
+  if ((!a && !b) || (function != "And" && function != "Or")) return nullptr;
+  const bool decides = ((a ? *a : *b) != 0) == (function == "Or");
+  return operands[decides == a.has_value() ? 0 : 1];
+}
+
 // Enough to keep the arithmetic on indices and trip counts out of kernels.
 Node* GraphBuilder::Fold(const Function& function, ElementType type, const Nodes& operands) {
   const std::optional<absl::int128> a = IntegerOf(operands[0]);
   const std::optional<absl::int128> b = IntegerOf(operands.back());
   const std::string_view name = function.name;
   if (a && name == "Select") return operands[*a != 0 ? 1 : 2];
+  if (name == "Select" && operands[1] == operands[2]) return operands[1];
+  if (operands[0]->shape.type == ElementType::kPred) {
+    if (Node* folded = FoldLogic(name, operands)) return folded;
+  }
   if (a && name == "Convert" && IsInteger(type)) return Integer(type, *a);
   if (const HostArray* x = SplatOf(operands[0]);
       x != nullptr && name == "Convert" && IsFloat(type) && std::abs(x->Get(0)) < 0x1p53) {
     return Number(type, x->Get(0).real());
   }
   if (a && b && name == "Less") return Integer(type, *a < *b);
+  if (a && b && name == "Equal") return Integer(type, *a == *b);
   if (!IsInteger(type) || operands.size() != 2) return nullptr;
   if (name == "Add" && (a == 0 || b == 0)) return operands[a == 0];
   if (name == "Multiply" && (a == 1 || b == 1)) return operands[a == 1];
@@ -199,8 +231,11 @@ Nodes GraphBuilder::Map(const Graph& graph, const Nodes& arguments) {
 }
 
 Nodes GraphBuilder::Step(Node step, const std::vector<Shape>& results) {
+  const std::string key = KeyOfStep(step, results);
+  if (const auto known = known_.find(key); known != known_.end()) return {AsAssumed(known->second->results[0])};
   step.results.clear();
   Node* added = Append(std::move(step));
+  if (!key.empty()) known_[key] = added;
   for (const Shape& shape : results)
     added->results.push_back(Append({.op = Op::kResult, .shape = shape, .operands = {added}}));
   return added->results;
@@ -231,6 +266,16 @@ Nodes GraphBuilder::Keep(Node step) {
   return Step(std::move(step), shapes);
 }
 
+Node* GraphBuilder::Copy(Node value) {
+  const Nodes& operands = value.operands;
+  if (value.op == Op::kView)
+    return View(operands[0], value.get<Strided>(), value.is_static_view() ? nullptr : operands[1]);
+  if (value.op == Op::kPad) return Pad(operands[0], operands[1], value.shape.dims, value.get<Padding>());
+  if (value.op == Op::kElementwise && !value.is_virtual)
+    return Elementwise(value.get<Function>(), value.shape.type, operands);
+  return Add(std::move(value));
+}
+
 Nodes GraphBuilder::Inline(const Graph& graph, const Nodes& arguments) {
   return Inline(graph, arguments, [](GraphBuilder& to, Node step) { return to.Keep(std::move(step)); });
 }
@@ -245,18 +290,11 @@ Nodes GraphBuilder::Inline(const Graph& graph, const Nodes& arguments, Replace r
     Node node = *original;
     SetOrigin(node.name, node.line);
     std::ranges::transform(node.operands, node.operands.begin(), copy_of);
-    Node*& copy = copies[original->id];
     if (node.is_step()) {
       const Nodes results = replace(*this, std::move(node));
       for (size_t i = 0; i < results.size(); ++i) copies[original->results[i]->id] = results[i];
-    } else if (node.op == Op::kView) {
-      copy = View(node.operands[0], node.get<Strided>(), node.is_static_view() ? nullptr : node.operands[1]);
-    } else if (node.op == Op::kPad) {
-      copy = Pad(node.operands[0], node.operands[1], node.shape.dims, node.get<Padding>());
-    } else if (node.op == Op::kElementwise && !node.is_virtual) {
-      copy = Elementwise(node.get<Function>(), node.shape.type, node.operands);
     } else {
-      copy = Add(std::move(node));
+      copies[original->id] = Copy(std::move(node));
     }
   }
   SetOrigin(name, line);

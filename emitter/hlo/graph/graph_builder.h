@@ -65,11 +65,16 @@ class GraphBuilder {
   using Replace = absl::FunctionRef<Nodes(GraphBuilder&, Node step)>;
   // The replacement that changes nothing.
   Nodes Keep(Node step);
+  // Makes a value of another graph here. Its operands are already this graph's, and its shape follows from theirs.
+  Node* Copy(Node value);
   // Copies `graph` in, and gives its results.
   Nodes Inline(const Graph& graph, const Nodes& arguments, Replace replace);
   Nodes Inline(const Graph& graph, const Nodes& arguments);
   // Makes a value of another graph here too, if it is one number throughout; else null.
   Node* CopySplat(const Node* node);
+
+  // From now on, whatever would give `value` gives `other`. For reasoning about one case.
+  void Assume(const Node* value, Node* other) { assumed_ = {value, other}; }
 
   // The id that the next node will have.
   int size() const { return static_cast<int>(graph_.nodes.size()); }
@@ -79,11 +84,15 @@ class GraphBuilder {
  private:
   Node* Add(Node node);
   Node* Append(Node node);
+  Node* AsAssumed(Node* value) const { return value == assumed_.first ? assumed_.second : value; }
+  Node* ViewOfPart(const Node& concatenation, const Strided& view);
   Node* Rotated(const Nodes& parts, const Shape& shape, int64_t dimension);
+  Node* FoldLogic(std::string_view function, const Nodes& operands);
   Node* Fold(const Function& function, ElementType type, const Nodes& operands);
 
   Graph graph_;
   absl::flat_hash_map<std::string, Node*> known_;
+  std::pair<const Node*, Node*> assumed_;
   std::string_view name_;
   int line_ = 0;
 };

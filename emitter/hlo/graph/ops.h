@@ -58,6 +58,11 @@ enum class Op : uint8_t {
   kThunk,        // the arrays; ThunkCall
   kTeamCall,     // arrays of a matrix or a vector for each member of a batch; TeamCall
 
+  // Steps that teams/ makes.
+  kTeams,    // arrays that all teams read, or with a slice for each; Teams, and what one team does
+  kPost,     // an array; Exchange, and a monoid if that reduces. It gives an empty receipt.
+  kCollect,  // the receipt; the same
+
   // Steps that selection makes.
   kRowReduce,      // n arrays and n identities; Rows, and a combiner
   kSkinnyProduct,  // [m, k] and [k, n], of floats of up to 32 bits; SkinnyProduct. It gives f32.
@@ -88,6 +93,8 @@ struct OpTraits {
     kOverwrites = 2,
     // Its graphs hold steps. Those of other operations are functions of scalars.
     kControl = 4,
+    // It waits for other teams, so whatever else can run comes first.
+    kWaits = 8,
   };
 
   Op op;
@@ -216,6 +223,42 @@ struct Scatter {
 struct Loop {
   // Otherwise it runs while the first part of the state is true.
   std::optional<int64_t> count;
+
+  // For estimates, where the count is unknown.
+  static constexpr double kLikelyTrips = 32;
+  double likely_trips() const { return count ? static_cast<double>(*count) : kLikelyTrips; }
+};
+
+// Every team runs the step's graph on its slices of the operands and results. The graph's last parameter is the team's
+// number. A block's slice is one run of elements, and the slices of single threads are interleaved.
+struct Teams {
+  // A thread keeps arrays of up to this many elements to itself, and has registers for this much in all.
+  static constexpr int64_t kMaxLocalElements = 64;
+  static constexpr double kLocalBytes = 800;
+
+  int64_t count = 1;
+  // Of each team: 1, or a whole block.
+  int64_t threads = 1;
+  int64_t block_threads = 1;
+  // For people: how many members of the batch each team has, and what keeps it from having fewer threads.
+  std::string reason;
+
+  bool are_threads() const { return threads == 1; }
+  int64_t blocks() const { return (count * threads + block_threads - 1) / block_threads; }
+};
+
+// All teams post an array of n elements, and each then collects an array. They must do so equally often.
+struct Exchange {
+  enum class Kind : uint8_t {
+    // Between blocks: [teams, n].
+    kAllGather,
+    // Between blocks, of [teams, m]: its own row from each team, as [teams, m].
+    kAllToAll,
+    // Between threads: the n totals.
+    kAllReduce,
+  };
+
+  Kind kind = Kind::kAllGather;
 };
 
 // See graph/thunk_call.h.
@@ -293,7 +336,7 @@ struct TeamCall {
 
 using OpAttributes =
     std::variant<std::monostate, int64_t, Literal, Function, Strided, Padding, Rotation, Dot, Convolution, Fft,
-                 Decomposition, TriangularSolveSpec, Reduce, Window, PrefixScan, TopK, absl::Status, Scatter, Loop,
+                 Decomposition, TriangularSolveSpec, Reduce, Window, PrefixScan, TopK, absl::Status, Scatter, Loop, Teams, Exchange,
                  std::shared_ptr<const ThunkCall>, Rows, Lines, SkinnyProduct, FourierPass, SortPass, TeamCall>;
 
 }  // namespace thunkrt::hlo

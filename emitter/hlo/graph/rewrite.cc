@@ -30,6 +30,32 @@ GraphPtr RewriteValues(const GraphPtr& graph, absl::FunctionRef<bool(const Node&
   return copy;
 }
 
+GraphPtr RewriteNodes(const GraphPtr& graph, absl::FunctionRef<bool(const Node&)> applies,
+                      absl::FunctionRef<Nodes(GraphBuilder&, const Node&)> replace) {
+  if (FindNode(*graph, applies) == nullptr) return graph;
+  GraphBuilder builder;
+  Nodes copies(graph->nodes.size());
+  const auto copy_of = [&](const Node* node) { return copies[node->id]; };
+  const Nodes parameters = ParametersLike(*graph, builder);
+  for (size_t i = 0; i < parameters.size(); ++i) copies[graph->parameters[i]->id] = parameters[i];
+  for (const auto& original : graph->nodes) {
+    if (original->op == Op::kParameter || original->op == Op::kResult) continue;
+    Node node = *original;
+    builder.SetOrigin(node.name, node.line);
+    std::ranges::transform(node.operands, node.operands.begin(), copy_of);
+    for (GraphPtr& inner : node.graphs) {
+      if (node.traits().has(OpTraits::kControl)) inner = RewriteNodes(inner, applies, replace);
+    }
+    Nodes values = applies(*original) ? replace(builder, node) : Nodes{};
+    if (values.empty()) values = node.is_step() ? builder.Keep(std::move(node)) : Nodes{builder.Copy(std::move(node))};
+    for (size_t i = 0; i < values.size(); ++i)
+      copies[original->is_step() ? original->results[i]->id : original->id] = values[i];
+  }
+  Nodes results = graph->results;
+  std::ranges::transform(results, results.begin(), copy_of);
+  return builder.Finish(results);
+}
+
 Nodes ParametersLike(const Graph& graph, GraphBuilder& builder) {
   Nodes parameters;
   for (const Node* parameter : graph.parameters) {

@@ -16,6 +16,11 @@ GraphPtr Rewrite(const GraphPtr& graph, absl::FunctionRef<bool(const Node&)> app
 GraphPtr RewriteValues(const GraphPtr& graph, absl::FunctionRef<bool(const Node&)> applies,
                        absl::FunctionRef<void(Graph&)> edit);
 
+// For nodes of any kind, where `replace` must see what the operands have become. It is given each node that passes
+// `applies`, with operands of the new graph, and gives its value or results, or nothing to keep it.
+GraphPtr RewriteNodes(const GraphPtr& graph, absl::FunctionRef<bool(const Node&)> applies,
+                      absl::FunctionRef<Nodes(GraphBuilder&, const Node&)> replace);
+
 // New parameters of `builder` with the shapes and origins of those of `graph`.
 Nodes ParametersLike(const Graph& graph, GraphBuilder& builder);
 

@@ -33,7 +33,7 @@ void Schedule(Graph& graph) {
   std::priority_queue<std::pair<int, int>, std::vector<std::pair<int, int>>, std::greater<>> ready;
   const auto release = [&](const Node& node) {
     const bool overwrites = node.traits().has(OpTraits::kOverwrites);
-    ready.emplace(node.op == Op::kResult ? 0 : overwrites ? 2 : 1, node.id);
+    ready.emplace(node.op == Op::kResult ? 0 : overwrites ? 3 : node.traits().has(OpTraits::kWaits) ? 2 : 1, node.id);
   };
   const Node* last_effect = nullptr;
   for (const auto& node : graph.nodes) {

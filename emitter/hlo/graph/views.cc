@@ -4,7 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "emitter/hlo/graph/graph_builder.h"
-#include "emitter/hlo/graph/index.h"
+#include "emitter/hlo/graph/reach.h"
 
 namespace thunkrt::hlo {
 namespace {
@@ -14,21 +14,8 @@ constexpr size_t kMaxParts = 32;
 
 // `outer` of `inner` as one view, if strides can express that.
 std::optional<Strided> Compose(const Strided& outer, const Strided& inner) {
-  IndexSpace space;
-  Index position{outer.offset};
-  Dims dimension_of;
-  for (int d = 0; d < outer.dims.size(); ++d) {
-    if (outer.dims[d] == 1) continue;
-    position = position + space.Named(absl::StrCat(d), outer.dims[d]) * outer.strides[d];
-    dimension_of.push_back(d);
-  }
-  position = space.Strided(position, inner.dims, inner.strides);
-  Strided composed{outer.dims, Dims(outer.dims.size()), position.constant + inner.offset};
-  for (const auto& [variable, stride] : position.terms) {
-    if (variable >= dimension_of.size()) return std::nullopt;
-    composed.strides[dimension_of[variable]] = stride;
-  }
-  return composed;
+  SymbolicView symbolic(outer);
+  return symbolic.ViewAt(symbolic.space.Strided(symbolic.position, inner.dims, inner.strides) + inner.offset);
 }
 
 }  // namespace
@@ -41,11 +28,19 @@ Node* GraphBuilder::View(Node* x, Strided view, Node* start) {
     start = nullptr;
   }
   x = Underlying(x);
+  if (Node* only = x->op == Op::kView ? x->operands[0] : x; only->elements() == 1) {
+    x = only;
+    view = {view.dims, Dims(view.dims.size())};
+    start = nullptr;
+  }
   while (start == nullptr && x->is_static_view()) {
     std::optional<Strided> composed = Compose(view, x->get<Strided>());
     if (!composed) break;
     view = *std::move(composed);
     x = x->operands[0];
+  }
+  if (start == nullptr && x->op == Op::kConcatenate) {
+    if (Node* part = ViewOfPart(*x, view)) return part;
   }
   for (size_t d = 0; d < view.dims.size(); ++d) {
     if (view.dims[d] == 1) view.strides[d] = 0;
@@ -59,6 +54,26 @@ Node* GraphBuilder::View(Node* x, Strided view, Node* start) {
             .is_virtual = x->is_virtual};
   if (start != nullptr) node.operands.push_back(start);
   return shape == x->shape && IsReshape(node) ? x : Add(std::move(node));
+}
+
+// If all that the view sees lies in one of the parts: the same view of that part.
+Node* GraphBuilder::ViewOfPart(const Node& concatenation, const Strided& view) {
+  const auto dims = absl::MakeSpan(concatenation.shape.dims);
+  const int64_t axis = concatenation.get<int64_t>();
+  const int64_t inner = Volume(dims.subspan(axis + 1));
+  SymbolicView symbolic(view);
+  IndexSpace& space = symbolic.space;
+  const std::vector<Index> at = space.Coordinates(symbolic.position, {Volume(dims.first(axis)), dims[axis], inner});
+  int64_t first = 0;
+  for (Node* part : concatenation.operands) {
+    const int64_t length = part->shape.dims[axis];
+    if (space.Min(at[1]) >= first && space.Max(at[1]) < first + length) {
+      const std::optional<Strided> within = symbolic.ViewAt((at[0] * length + at[1] + -first) * inner + at[2]);
+      return within ? View(part, *within) : nullptr;
+    }
+    first += length;
+  }
+  return nullptr;
 }
 
 Node* GraphBuilder::Reshape(Node* x, const Dims& dims) {

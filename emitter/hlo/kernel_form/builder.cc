@@ -55,7 +55,13 @@ void Builder::Wait() {
   has_waited_ = true;
 }
 
-void Builder::Use(const BufferArg& use) {
+void Builder::Slice(const Statement::Slice& slice) {
+  Add({slice});
+  sliced_from_[slice.buffer] = slice.of;
+}
+
+void Builder::Use(BufferArg use) {
+  if (const auto whole = sliced_from_.find(use.buffer); whole != sliced_from_.end()) use.buffer = whole->second;
   const auto [position, is_new] = positions_.try_emplace(use.buffer, kernel_.buffers.size());
   if (is_new) kernel_.buffers.push_back(use);
   BufferArg& argument = kernel_.buffers[position->second];
@@ -68,6 +74,7 @@ void Builder::Use(const BufferArg& use) {
 void Builder::UseNow(BufferRef buffer, Access access, int64_t alignment) {
   if (kernel_.HomeOf(buffer) != nullptr) return;
   Use({buffer, access, alignment > ByteSize(buffer.shape().type) ? alignment : 0, !has_waited_});
+  if (sliced_from_.contains(buffer)) return;
   Access& so_far = kernel_.buffers[positions_[buffer]].access;
   if (so_far != access) so_far = Access::kReadWrite;
 }
@@ -82,7 +89,7 @@ Expr Builder::Load(BufferRef buffer, const Index& index, int width, Access acces
 void Builder::Store(BufferRef buffer, const Index& index, const Exprs& values, Access access) {
   const int64_t width = std::ssize(values);
   const int64_t bytes = width * ByteSize(buffer.shape().type);
-  const bool at_once = bytes <= 16 && index.StepsBy(width) && index.constant % width == 0;
+  const bool at_once = bytes <= 16 && index.StepsBy(width) && index.constant % width == 0 && CanPack(buffer, width);
   UseNow(buffer, access, at_once ? bytes : 0);
   if (at_once) return Add({Statement::Store{buffer, index, values}});
   for (int64_t i = 0; i < width; ++i) Add({Statement::Store{buffer, index + i, {values[i]}}});

@@ -50,7 +50,12 @@ class Builder {
   void Wait();
 
   // Notes that the kernel uses a buffer in global memory. One that is first written counts as written as a whole.
-  void Use(const BufferArg& use);
+  void Use(BufferArg use);
+  // Adds the statement. Later uses of its buffer count as uses of what that is a slice of.
+  void Slice(const Statement::Slice& slice);
+  // Keeps wide accesses to arrays whose size is a multiple of the width, so that they are aligned in every slice.
+  void ExpectSlices() { expects_slices_ = true; }
+  bool CanPack(BufferRef buffer, int64_t width) const { return !expects_slices_ || buffer.shape().elements() % width == 0; }
   // Gives the element, or all `width` of them as lanes.
   Expr Load(BufferRef buffer, const Index& index, int width = 1, Access access = Access::kRead);
   // Writes `values` from `index` on, at once if they are aligned.
@@ -80,7 +85,9 @@ class Builder {
   absl::flat_hash_map<std::string, int> counts_;
   // The position of each buffer in the kernel's list.
   absl::flat_hash_map<BufferRef, size_t> positions_;
+  absl::flat_hash_map<BufferRef, BufferRef> sliced_from_;
   bool has_waited_ = false;
+  bool expects_slices_ = false;
 };
 
 // The nearest power of two, and at least 1.

@@ -129,6 +129,9 @@ class Describer {
   static std::string Line(const Statement::Transfer& s) {
     return (s.is_inward ? "fetch " : "write back ") + s.buffer.name();
   }
+  std::string Line(const Statement::Slice& s) const {
+    return absl::StrCat(s.buffer.name(), " is ", s.of.name(), " from ", Text(s.offset), " by ", s.stride);
+  }
   std::string Line(const Statement::Stage& s) const {
     return absl::StrCat("stage ", s.kernel->stem, " as block ", Text(s.block));
   }
@@ -143,9 +146,9 @@ class Describer {
 
 std::string Describe(const Kernel& kernel) {
   std::string text = absl::StrCat("kernel ", kernel.stem, " blocks=", kernel.blocks, " threads=", kernel.threads,
-                                  kernel.is_cooperative ? " cooperative" : "", "\n");
+                                  kernel.is_cooperative || kernel.needs_all_blocks ? " cooperative" : "", "\n");
   for (const Home& home : kernel.homes) {
-    constexpr std::string_view kKinds[] = {"shared memory", "registers", ""};
+    constexpr std::string_view kKinds[] = {"shared memory", "registers", "each thread", ""};
     absl::StrAppend(&text, "  ", home.buffer.name(), " lives in ", kKinds[static_cast<int>(home.kind)], home.counter,
                     "\n");
   }

@@ -197,10 +197,16 @@ struct Statement {
   struct Barrier {
     bool whole_grid = false;
   };
-  // The block copies a buffer from global memory to its home, or back.
+  // The block, or each thread if the home is local, copies a buffer from global memory to its home, or back.
   struct Transfer {
     BufferRef buffer;
     bool is_inward = false;
+  };
+  // From here on, element i of `buffer` in global memory is element offset + i * stride of `of`.
+  struct Slice {
+    BufferRef buffer, of;
+    Index offset;
+    int64_t stride = 1;
   };
   // Runs one block of another kernel, with as many threads. Its block runs in place of that kernel's Wait.
   struct Stage {
@@ -209,7 +215,7 @@ struct Statement {
   };
 
   std::variant<Define, Assign, Load, Store, Atomic, For, While, If, Leave, Lambda, Collective, Tile, TileHold,
-               TileMultiply, TileTotal, Wait, Release, LoadFence, Barrier, Transfer, Stage>
+               TileMultiply, TileTotal, Wait, Release, LoadFence, Barrier, Transfer, Slice, Stage>
       action;
   std::vector<Block> blocks;
 
@@ -225,7 +231,9 @@ struct Home {
     kShared,
     // Element (turn * threads + thread) * width + i belongs to that thread, which alone touches it.
     kRegisters,
-    // One element that is a loop's counter.
+    // Every thread has all of it, in registers unless an index is known only at run time.
+    kLocal,
+    // One element that is a loop's counter, or a team's number.
     kCounter,
   };
 
@@ -255,6 +263,10 @@ struct Kernel {
   int64_t scratch_bytes = 0;
   // It has grid barriers, and there may be fewer than `blocks` blocks.
   bool is_cooperative = false;
+  // Its blocks wait for one another's exchanges, so all `blocks` must run at once.
+  bool needs_all_blocks = false;
+  // What must be zero when it starts, if anything.
+  BufferRef cleared;
   // It has the variable `stop_flag`.
   bool polls = false;
 

@@ -7,6 +7,7 @@ cc_embed(
         "kBasics": "basics.cuh",
         "kComplex": "complex.cuh",
         "kElimination": "elimination.cuh",
+        "kExchange": "exchange.cuh",
         "kFourier": "fourier.cuh",
         "kHouseholder": "householder.cuh",
         "kJacobi": "jacobi.cuh",

@@ -127,7 +127,26 @@ __device__ inline void ReleaseNextKernel() {
 // All threads of a block copy an array between them.
 template <int kElements, typename T>
 __device__ inline void CopyInBlock(const T* from, T* to) {
+#pragma unroll 4
   for (int i = threadIdx.x; i < kElements; i += blockDim.x) to[i] = from[i];
+}
+
+template <int kElements, typename From, typename To>
+__device__ inline void CopyInThread(const From& from, To&& to) {
+#pragma unroll
+  for (int i = 0; i < kElements; ++i) to[i] = from[i];
+}
+
+// One thread's elements of an array in which those of kStride threads are interleaved.
+template <int64_t kStride, typename T>
+struct Interleaved {
+  __device__ T& operator[](int64_t i) const { return first[i * kStride]; }
+  T* first;
+};
+
+template <int64_t kStride, typename T>
+__device__ inline Interleaved<kStride, T> EveryNth(T* first) {
+  return {first};
 }
 
 // Calls `copy` with the place of each of this thread's registers, and that of its element in an array.

@@ -8,6 +8,7 @@ absl::Span<const Pass> Passes() {
       {"drop_dead_state", DropDeadState},        {"simplify_loops", SimplifyLoops},
       {"count_initial_once", CountInitialOnce},  {"find_prefix_scans", FindPrefixScans},
       {"widen_accumulators", WidenAccumulators}, {"take_masks_from_results", TakeMasksFromResults},
+      {"shrink_updates", ShrinkUpdates},
       {"unpack_small_types", UnpackSmallTypes},
   };
   return kPasses;

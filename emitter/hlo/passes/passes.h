@@ -20,6 +20,6 @@ struct Pass {
 absl::Span<const Pass> Passes();
 
 PassFunction FoldBranches, SimplifySigns, DropDeadState, SimplifyLoops, CountInitialOnce, FindPrefixScans,
-    WidenAccumulators, TakeMasksFromResults, UnpackSmallTypes;
+    WidenAccumulators, TakeMasksFromResults, ShrinkUpdates, UnpackSmallTypes;
 
 }  // namespace thunkrt::hlo

@@ -34,7 +34,9 @@ struct Placer {
         THUNKRT_RETURN_IF_ERROR(PlaceLoop(last, assignment, task));
       } else if (last.op == Op::kConditional) {
         THUNKRT_RETURN_IF_ERROR(PlaceBranches(last, assignment, task));
-      } else if (last.op == Op::kThunk) {
+      } else if (last.op == Op::kTeams) {
+        THUNKRT_RETURN_IF_ERROR(PlaceTeams(last, assignment, task));
+      } else if (last.op == Op::kThunk || last.op == Op::kPost || last.op == Op::kCollect) {
         task.action = Task::Call{MemoryOf(last.operands, assignment), MemoryOf(last.results, assignment)};
       } else if (last.op == Op::kBarrier) {
         task.action = Task::Barrier{MemoryOf(last.operands, assignment)};
@@ -71,6 +73,21 @@ struct Placer {
     for (const GraphPtr& branch : step.graphs) {
       THUNKRT_ASSIGN_OR_RETURN(task.bodies.emplace_back(), Place(*branch, boundary));
     }
+    return absl::OkStatus();
+  }
+
+  absl::Status PlaceTeams(const Node& step, const BufferAssignment& assignment, Task& task) {
+    const Graph& graph = *step.graphs[0];
+    Boundary inside;
+    for (const Node* value : graph.parameters) {
+      THUNKRT_ASSIGN_OR_RETURN(inside.parameters.emplace_back(), builder.Temporary("given", value->shape));
+    }
+    for (const Node* value : graph.results) {
+      THUNKRT_ASSIGN_OR_RETURN(inside.destinations.emplace_back(), builder.Temporary("state", value->shape));
+    }
+    task.results = MemoryOf(step.results, assignment);
+    THUNKRT_ASSIGN_OR_RETURN(task.bodies.emplace_back(), Place(graph, inside));
+    task.action = Task::InTeams{MemoryOf(step.operands, assignment), std::move(inside)};
     return absl::OkStatus();
   }
 

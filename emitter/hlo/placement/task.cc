@@ -49,14 +49,18 @@ Touched TouchedBy(const Task& task) {
   if (const auto* fill = task.get<Task::Fill>()) return {{}, {fill->to}};
   if (const auto* call = task.get<Task::Call>()) return {call->operands, call->results};
   if (const auto* barrier = task.get<Task::Barrier>()) return {barrier->buffers};
+  if (const auto* teams = task.get<Task::InTeams>()) return {teams->operands, task.results};
   const BufferRef control = task.get<Task::Loop>() ? task.get<Task::Loop>()->control : task.get<Task::Branch>()->index;
   return {control ? Buffers{control} : Buffers{}, task.results};
 }
 
 std::string Describe(const Task& task) {
-  constexpr std::string_view kNames[] = {"compute", "copy", "fill", "", "barrier", "while", "branch"};
+  constexpr std::string_view kNames[] = {"compute", "copy", "fill", "", "barrier", "while", "branch", "teams"};
   std::string name(kNames[task.action.index()]);
-  if (task.get<Task::Call>()) name = task.origin->get<std::shared_ptr<const ThunkCall>>()->Describe();
+  if (task.get<Task::Call>()) {
+    const Node& step = *task.origin;
+    name = step.op == Op::kThunk ? step.get<std::shared_ptr<const ThunkCall>>()->Describe() : step.traits().name;
+  }
   if (const auto* loop = task.get<Task::Loop>(); loop && loop->count) name = absl::StrCat("for ", *loop->count);
   const Touched touched = TouchedBy(task);
   return absl::StrCat(name, " (", List(touched.reads), ")", touched.writes.empty() ? "" : " -> ", List(touched.writes));

@@ -14,6 +14,15 @@
 
 namespace thunkrt::hlo {
 
+// The caller's side of a graph. A buffer may be both a parameter and a destination; other parameters are only read.
+// Types and sizes agree with the graph's, but dimensions need not.
+struct Boundary {
+  Buffers parameters;
+  Buffers destinations;
+  // The buffers are bound anew for each run.
+  bool may_move = false;
+};
+
 struct Task;
 using Tasks = std::vector<Task>;
 
@@ -33,7 +42,7 @@ struct Task {
     const Node* value;
     BufferRef to;
   };
-  // A kThunk step.
+  // A kThunk, kPost or kCollect step.
   struct Call {
     Buffers operands, results;
   };
@@ -51,26 +60,23 @@ struct Task {
     BufferRef index;
   };
 
-  std::variant<Compute, Copy, Fill, Call, Barrier, Loop, Branch> action;
+  // A kTeams step. Its one body is what a team does, on buffers that stand for the team's slices of these.
+  struct InTeams {
+    Buffers operands;
+    Boundary inside;
+  };
+
+  std::variant<Compute, Copy, Fill, Call, Barrier, Loop, Branch, InTeams> action;
   std::vector<Tasks> bodies;
-  // Of a loop or branch: all that its bodies write and that is of use outside them.
+  // Of a loop, a branch or teams: all that its bodies write and that is of use outside them.
   Buffers results;
-  // The step itself for a Call, and otherwise the instruction to name, if any.
+  // The step itself for a Call or teams, and otherwise the instruction to name, if any.
   const Node* origin = nullptr;
 
   template <typename T>
   const T* get() const {
     return std::get_if<T>(&action);
   }
-};
-
-// The caller's side of a graph. A buffer may be both a parameter and a destination; other parameters are only read.
-// Types and sizes agree with the graph's, but dimensions need not.
-struct Boundary {
-  Buffers parameters;
-  Buffers destinations;
-  // The buffers are bound anew for each run.
-  bool may_move = false;
 };
 
 // The buffers that a task itself names, not counting its bodies. One that is updated is in both.

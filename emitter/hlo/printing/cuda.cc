@@ -174,6 +174,7 @@ class BodyPrinter {
     if (IsInMemory(buffer)) return absl::StrCat(Array(buffer), "[", Text(index), "]");
     const Home& home = *out_.kernel.HomeOf(buffer);
     if (home.kind == Home::Kind::kCounter) return home.counter;
+    if (home.kind == Home::Kind::kLocal) return absl::StrCat(Array(buffer), "[", Text(index), "]");
     // The rest of the index says which thread owns the element, and that is this one.
     return absl::StrCat(Array(buffer), "[", kernel_.blocks > 1 ? absl::StrCat("block * ", home.width, " + ") : "",
                         index.constant, "]");
@@ -298,13 +299,21 @@ class BodyPrinter {
   void Print(const Statement::Transfer& s, const Blocks&) {
     const Home& home = *out_.kernel.HomeOf(s.buffer);
     const int64_t elements = s.buffer.shape().elements();
-    const bool is_shared = home.kind == Home::Kind::kShared;
-    std::string from = Array(s.buffer) + (is_shared ? "" : "[own]");
-    std::string to = out_.pointers.at(s.buffer) + (is_shared ? "" : "[i]");
+    const bool is_whole = home.kind != Home::Kind::kRegisters;
+    std::string from = Array(s.buffer) + (is_whole ? "" : "[own]");
+    std::string to = out_.pointers.at(s.buffer) + (is_whole ? "" : "[i]");
     if (s.is_inward) std::swap(from, to);
-    if (is_shared) return out_.Line("CopyInBlock<", elements, ">(", from, ", ", to, ");");
+    const std::string_view copy = home.kind == Home::Kind::kShared ? "CopyInBlock<" : "CopyInThread<";
+    if (is_whole) return out_.Line(copy, elements, ">(", from, ", ", to, ");");
     out_.Line("ForOwnElements<", absl::StrJoin({elements, kernel_.threads, home.width, home.turns}, ", "),
               ">([&](int own, int i) { ", to, " = ", from, "; });");
+  }
+
+  void Print(const Statement::Slice& s, const Blocks&) {
+    const std::string name = absl::StrCat("slice", out_.pointers.size());
+    const std::string first = absl::StrCat(out_.pointers.at(s.of), " + (", Text(s.offset), ")");
+    out_.Line("const auto ", name, " = ", s.stride == 1 ? first : absl::StrCat("EveryNth<", s.stride, ">(", first, ")"), ";");
+    out_.pointers[s.buffer] = name;
   }
 
   // A stage that may leave is a function that is called where it stands.
@@ -365,8 +374,9 @@ void DeclareHomes(Output& out) {
     out.homes[home.buffer] = name;
     out.Name(element);
     const int64_t bytes = form::SharedBytes(home.buffer);
-    if (home.kind == Home::Kind::kRegisters) {
-      out.Line(type, " ", name, "[", home.width * home.turns, "] = {};");
+    if (home.kind != Home::Kind::kShared) {
+      const int64_t own = home.kind == Home::Kind::kLocal ? home.buffer.shape().elements() : home.width * home.turns;
+      out.Line(type, " ", name, "[", own, "] = {};");
     } else if (static_bytes + bytes <= kMaxStaticSharedBytes) {
       out.Line("__shared__ __align__(16) ", type, " ", name, "[", bytes / ByteSize(element), "];");
       static_bytes += bytes;

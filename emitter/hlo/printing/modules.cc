@@ -22,7 +22,7 @@ constexpr Header kHeaders[] = {
     {"complex.cuh", embedded::kComplex, "c64 c128 Team"},
     {"packed.cuh", embedded::kPacked, "CodeAt DecodeSmallFloat EncodeSmallFloat SignExtend ZeroExtend"},
     {"atomics.cuh", embedded::kAtomics, "AtomicAdd AtomicChange"},
-    {"reduce.cuh", embedded::kReduce, "ReduceAcross ReduceAlong ReduceInOrder ScanByThread ScanByWarp Team"},
+    {"reduce.cuh", embedded::kReduce, "ReduceAcross ReduceAlong ReduceInOrder ScanByThread ScanByWarp Team PostTotals"},
     {"sort.cuh", embedded::kSort, "MergeRuns SortPieces"},
     {"random.cuh", embedded::kRandom, "Philox ThreeFry"},
     {"team.cuh", embedded::kTeam, "Team"},
@@ -32,6 +32,7 @@ constexpr Header kHeaders[] = {
     {"product.cuh", embedded::kProduct, "ProductTile"},
     {"fourier.cuh", embedded::kFourier, "Transform"},
     {"persistent.cuh", embedded::kPersistent, "BlockStops GridStops SyncGrid ValueToHost"},
+    {"exchange.cuh", embedded::kExchange, "Post PostTotals"},
 };
 
 bool Needs(const PrintedKernel& kernel, const Header& header) {
@@ -75,7 +76,8 @@ absl::Status KernelModules::Define(const form::Kernel& kernel, const std::string
     absl::StrAppend(&module.source, "#include \"", header.name, "\"\n");
   }
   // Unless it is told that one block is enough, the compiler saves registers by keeping few loads in flight.
-  const std::string_view occupancy = kernel.is_cooperative || printed.names.contains("ProductTile") ? ", 1" : "";
+  const bool is_alone = kernel.is_cooperative || (kernel.stem == "resident_teams" && kernel.blocks <= target_.multiprocessors);
+  const std::string_view occupancy = is_alone || printed.names.contains("ProductTile") ? ", 1" : "";
   if (is_new) module.source += "using namespace hlo;\n";
   absl::StrAppend(&module.source, "\n__global__ void __launch_bounds__(", kernel.threads, occupancy, ") ", name,
                   printed.definition);
@@ -96,8 +98,10 @@ absl::Status KernelModules::Launch(const form::Kernel& kernel) {
     launch.cooperative = launch.resident = true;
     launch.elements = kernel.blocks * kernel.threads;
   } else {
+    launch.cooperative = kernel.needs_all_blocks;
     launch.grid = Dim3{kernel.blocks, 1, 1};
   }
+  if (kernel.cleared) THUNKRT_RETURN_IF_ERROR(builder_.Fill(kernel.cleared, "0"));
   return builder_.Kernel({.module = module,
                           .name = name,
                           .launch = launch,

@@ -29,6 +29,10 @@ class ThunkWriter {
     return absl::InternalError("a group has no kernel");
   }
 
+  static absl::Status Add(const Task::InTeams&, const form::Launch&) {
+    return absl::InternalError("teams have no kernel");
+  }
+
   absl::Status Add(const Task::Copy& copy, const form::Launch&) { return builder_.Copy(copy.from, copy.to); }
 
   absl::Status Add(const Task::Fill& fill, const form::Launch&) {

@@ -50,7 +50,9 @@ std::optional<TeamCall> FormTeam(const Selector& selector, const Shape& shape, c
   int64_t elements = 0, padded = demand.other_elements;
   for (const auto& [rows, columns] : demand.matrices) elements += rows * columns, padded += rows * (columns | 1);
   TeamCall call{demand.function};
-  if (elements * size > kMaxThreadBytes) {
+  const bool is_one_thread = selector.teams != nullptr && selector.teams->are_threads();
+  if (is_one_thread && elements * size > 2 * kMaxThreadBytes) return std::nullopt;
+  if (!is_one_thread && elements * size > kMaxThreadBytes) {
     call.shared_bytes = RoundUp(padded * size, 16);
     if (call.shared_bytes > TeamCall::kMaxBlockBytes) return std::nullopt;
     call.lanes = std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(demand.width)), 2, kWarpSize);
@@ -60,6 +62,7 @@ std::optional<TeamCall> FormTeam(const Selector& selector, const Shape& shape, c
   const auto updates = static_cast<double>(CeilDiv(demand.updates, std::min(call.lanes, demand.width)));
   call.microseconds =
       static_cast<double>(demand.steps) * (pace.step + updates * pace.update * (IsComplex(shape.type) ? 2 : 1));
+  if (selector.teams != nullptr) return call;
   // Teams work side by side, one on each multiprocessor at the least. A batch slows a batched routine more than it does
   // them.
   const int64_t calls =

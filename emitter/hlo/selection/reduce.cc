@@ -9,8 +9,9 @@ namespace {
 
 // How many partial results each row gets in a first stage; 1 if it needs none.
 int64_t ChooseParts(const Selector& selector, const Rows& r) {
+  if (selector.teams != nullptr && !selector.teams->are_threads()) return 1;
   // The host gives a row to one thread, and cuts it only to keep long sums accurate.
-  if (selector.target.is_host) return CeilDiv(r.columns, 2048);
+  if (selector.target.is_host || selector.teams != nullptr) return CeilDiv(r.columns, 2048);
   int64_t parts = 1;
   if (r.across_rows && (r.columns > 4096 || (r.columns > 1024 && r.rows >= 4096))) {
     parts = std::min(r.columns / 64, (int64_t{1} << 18) / r.rows);
@@ -53,24 +54,6 @@ Node* ReduceMonoid(Selector& selector, Node* x, Node* initial, const Rows& r, st
   Node* identity = IdentityOf(graph, monoid, type);
   Node* result = ReduceRows(selector, {x}, {identity}, r, MakeMonoid(monoid, type))[0];
   return initial == identity ? result : graph.Call(monoid, {initial, result});
-}
-
-// Threads see elements out of order. Where array `field` numbers them, the combiner can still be given the earlier one
-// first, on which argmax relies to find the first NaN.
-GraphPtr InOrderOf(const Graph& combiner, size_t field) {
-  GraphBuilder graph;
-  Nodes given;
-  for (const Node* parameter : combiner.parameters) given.push_back(graph.Parameter(parameter->shape));
-  const size_t count = combiner.results.size();
-  Node* swapped = graph.Compare("Less", given[count + field], given[field]);
-  Nodes ordered;
-  for (size_t i = 0; i < given.size(); ++i)
-    ordered.push_back(graph.Select(swapped, given[(i + count) % given.size()], given[i]));
-  return graph.Finish(graph.Map(combiner, ordered));
-}
-
-bool IsNumbering(const Node* x) {
-  return IsInteger(x->shape.type) && (x->is_static_view() ? x->operands[0] : x)->op == Op::kIota;
 }
 
 }  // namespace
@@ -118,9 +101,7 @@ Nodes SelectReduce(Selector& selector, const Node& step) {
     return ReduceRows(selector, arrays, step.seconds(),
                       {step.results[0]->elements(), columns, /*across_rows=*/true, in_order}, combiner);
   }
-  const size_t numbering = std::ranges::find_if(arrays, IsNumbering) - arrays.begin();
-  if (arrays.size() > 1 && numbering < arrays.size() && columns > kMaxRowInOrder)
-    combiner = InOrderOf(*combiner, numbering);
+  if (columns > kMaxRowInOrder) combiner = InOrderIfNumbered(combiner, arrays);
   return ReduceDimensions(selector, arrays, step.seconds(), dimensions, combiner);
 }
 

@@ -19,7 +19,7 @@ Scatter::Method ChooseMethod(const Selector& selector, const Nodes& targets, int
   if ((is_few && monoid.empty()) || targets.size() > 1) return Scatter::Method::kInOrder;
   if (ByteSize(target.type) > 8 && monoid != "Add") return Scatter::Method::kInOrder;
   if (combiner == nullptr) return Scatter::Method::kPlain;
-  const bool is_crowded =
+  const bool is_crowded = selector.teams == nullptr &&
       target.bytes() <= kMaxHistogramBytes && updates >= std::max<int64_t>(64 * target.elements(), 1 << 15);
   return is_crowded && monoid == "Add" && ByteSize(target.type) >= 4 && !selector.target.is_host
              ? Scatter::Method::kHistogram
@@ -31,7 +31,10 @@ Scatter::Method ChooseMethod(const Selector& selector, const Nodes& targets, int
 Nodes SelectUpdate(Selector& selector, const Node& step) {
   Node decided = step;
   Scatter& scatter = std::get<Scatter>(decided.attributes);
-  if (scatter.method == Scatter::Method::kUndecided) {
+  if (selector.teams != nullptr && selector.teams->are_threads()) {
+    // One thread applies the windows in order anyway.
+    scatter.method = Scatter::Method::kPlain;
+  } else if (scatter.method == Scatter::Method::kUndecided) {
     scatter.method = ChooseMethod(selector, step.arrays(), step.operands.back()->elements(), scatter.windows,
                                   step.graphs.empty() ? nullptr : step.graphs[0].get());
   }

@@ -47,12 +47,13 @@ void BypassBarriers(Graph& graph) {
 
 }  // namespace
 
-GraphPtr Select(const Graph& graph, const HloOptions& options, const Target& target) {
+GraphPtr Select(const Graph& graph, const HloOptions& options, const Target& target, const Teams* teams) {
   GraphBuilder builder;
-  Selector selector{builder, options, target};
+  Selector selector{builder, options, target, teams};
   const auto select = [&](GraphBuilder&, Node step) {
     for (GraphPtr& inner : step.graphs) {
-      if (step.traits().has(OpTraits::kControl)) inner = Select(*inner, options, target);
+      if (step.traits().has(OpTraits::kControl))
+        inner = Select(*inner, options, target, step.op == Op::kTeams ? &step.get<Teams>() : teams);
     }
     const Rule* rule = std::ranges::find(kRules, step.op, &Rule::op);
     return rule != std::end(kRules) ? rule->select(selector, step) : builder.Keep(std::move(step));

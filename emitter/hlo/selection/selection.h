@@ -8,6 +8,7 @@
 namespace thunkrt::hlo {
 
 // `graph` has been through the passes. The result has no whole step, and is ready for fusion.
-GraphPtr Select(const Graph& graph, const HloOptions& options, const Target& target);
+// If it is what one of `teams` does, a library is called only where nothing can be generated.
+GraphPtr Select(const Graph& graph, const HloOptions& options, const Target& target, const Teams* teams = nullptr);
 
 }  // namespace thunkrt::hlo

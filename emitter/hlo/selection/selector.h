@@ -14,6 +14,8 @@ struct Selector {
   GraphBuilder& graph;
   const HloOptions& options;
   const Target& target;
+  // Null unless one of these runs the graph.
+  const Teams* teams;
 };
 
 // As GraphBuilder::Replace. The bodies of a loop or branch are already selected.

@@ -106,7 +106,7 @@ Nodes SelectLoop(Selector& selector, const Node& step) {
   GraphBuilder& graph = selector.graph;
   const Graph& body = *step.graphs[0];
   const std::optional<int64_t> count = step.get<Loop>().count;
-  const Grouping grouping = count ? ChooseGrouping(body, *count, selector) : Grouping{};
+  const Grouping grouping = count && !selector.teams ? ChooseGrouping(body, *count, selector) : Grouping{};
   if (grouping.trips == 1) return graph.Keep(step);
   Node grouped = step;
   grouped.attributes = Loop{*count / grouping.trips};

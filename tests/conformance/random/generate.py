@@ -5,6 +5,7 @@ import warnings
 import zlib
 from pathlib import Path
 
+import batches
 import control
 import jax
 import kernels
@@ -12,9 +13,8 @@ import libraries
 import mixtures
 from case import Random
 
-FAMILIES = {
-    family.__name__: family for family in libraries.FAMILIES + kernels.FAMILIES + control.FAMILIES + mixtures.FAMILIES
-}
+MODULES = libraries, kernels, control, batches, mixtures
+FAMILIES = {family.__name__: family for module in MODULES for family in module.FAMILIES}
 
 
 def main() -> None:

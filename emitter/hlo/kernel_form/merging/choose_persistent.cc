@@ -52,7 +52,7 @@ std::optional<Extent> Measure(const Launch& launch, const Merging& merging) {
   }
   if (const auto* loop = launch.task->get<Task::Loop>()) {
     total.time = loop->count ? total.time * static_cast<double>(*loop->count)
-                             : (total.time + target.graph_loop_time) * kLikelyTrips;
+                             : (total.time + target.graph_loop_time) * Loop::kLikelyTrips;
   } else {
     total.time = total.time / static_cast<double>(launch.bodies.size()) + target.graph_branch_time;
   }

@@ -28,7 +28,7 @@ void Composer::PromoteToRegisters(const Buffers& buffers, const std::vector<Kern
   const int64_t threads = kernel().threads;
   for (Home& home : kernel().homes) {
     const int64_t width = std::ranges::count(buffers, home.buffer) > 0 ? widths[home.buffer] : 0;
-    if (width == 0) continue;
+    if (width == 0 || home.kind != Home::Kind::kShared) continue;
     const int64_t turns = CeilDiv(home.buffer.shape().elements(), width * threads);
     const int64_t words = width * turns * CeilDiv(ByteSize(home.buffer.shape().type), 4);
     if (registers_ + words > std::min(kRegistersOfThread, kRegistersOfBlock / threads)) continue;
@@ -59,6 +59,7 @@ bool Composer::Barrier(bool whole_grid) {
 }
 
 bool Composer::Order(Footprint footprint, bool uses_scratch) {
+  if (threads_are_apart_) return false;
   const Footprint global = InGlobalMemory(footprint);
   // No other thread sees a thread's registers or its counters.
   const auto is_own = [&](BufferRef buffer) {
@@ -102,7 +103,7 @@ void Composer::RunInBlock(const KernelPtr& stage) {
 }
 
 void Composer::Transfer(BufferRef buffer, bool is_inward) {
-  Use(is_inward ? ReadWrite(buffer) : Write(buffer));
+  Use(is_inward ? Read(buffer) : Write(buffer));
   Add({Statement::Transfer{buffer, is_inward}});
 }
 

@@ -22,6 +22,8 @@ class Composer : public Builder {
   // Moves those of `buffers`, which are in shared memory, whose every element is touched by just one thread to that
   // thread's registers. `stages` are all that touch them, and each is given to RunInBlock().
   void PromoteToRegisters(const Buffers& buffers, const std::vector<KernelPtr>& stages);
+  // Each thread is a team by itself, and needs no barrier.
+  void KeepThreadsApart() { threads_are_apart_ = true; }
   // Promises that the kernel writes no others, so reading those needs no barrier.
   void WritesOnly(absl::flat_hash_set<BufferRef> buffers) { written_ = std::move(buffers); }
   Footprint InGlobalMemory(Footprint footprint) const;
@@ -47,6 +49,7 @@ class Composer : public Builder {
   std::vector<std::string> stems_;
   // Of one thread, in words.
   int64_t registers_ = 0;
+  bool threads_are_apart_ = false;
 };
 
 }  // namespace thunkrt::hlo::form

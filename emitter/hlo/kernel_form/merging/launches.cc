@@ -11,19 +11,25 @@ namespace thunkrt::hlo::form {
 namespace {
 
 // A launch for each task.
-Launches Separately(const Tasks& tasks, Merging& merging) {
+absl::StatusOr<Launches> Separately(const Tasks& tasks, Merging& merging, ProgramBuilder& builder) {
   Launches launches;
   for (const Task& task : tasks) {
     const Touched touched = TouchedBy(task);
     for (const BufferRef buffer : touched.reads) ++merging.mentions[buffer];
     for (const BufferRef buffer : touched.writes) ++merging.mentions[buffer];
     Launch& launch = launches.emplace_back(Launch{&task});
+    if (task.get<Task::InTeams>()) {
+      THUNKRT_ASSIGN_OR_RETURN(launch.kernel, ComposeTeams(task, merging, builder));
+      continue;
+    }
     if (CanBeStage(task)) {
       launch.chains = {{{&task, Generate(task, merging.options, merging.target)}}};
     } else if (HasKernel(task)) {
       launch.kernel = Generate(task, merging.options, merging.target);
     }
-    for (const Tasks& body : task.bodies) launch.bodies.push_back(Separately(body, merging));
+    for (const Tasks& body : task.bodies) {
+      THUNKRT_ASSIGN_OR_RETURN(launch.bodies.emplace_back(), Separately(body, merging, builder));
+    }
   }
   return launches;
 }
@@ -92,7 +98,7 @@ absl::StatusOr<Launches> MakeLaunches(const Tasks& tasks, const Boundary& bounda
   Merging merging{options, target};
   for (const BufferRef buffer : boundary.parameters) ++merging.mentions[buffer];
   for (const BufferRef buffer : boundary.destinations) ++merging.mentions[buffer];
-  Launches launches = Separately(tasks, merging);
+  THUNKRT_ASSIGN_OR_RETURN(Launches launches, Separately(tasks, merging, builder));
   // On the host a launch costs less than a barrier.
   if (!target.is_host) {
     if (options.resident_loops) THUNKRT_RETURN_IF_ERROR(MakePersistent(launches, merging, builder));

@@ -29,6 +29,8 @@ struct Footprint {
 };
 Footprint FootprintOf(const Kernel& kernel);
 
+// The kernel of a Task::InTeams. `builder` gets temporaries for the teams' exchanges and for what does not fit on chip.
+absl::StatusOr<KernelPtr> ComposeTeams(const Task& task, const Merging& merging, ProgramBuilder& builder);
 // Replaces each loop or branch that is faster as one kernel.
 absl::Status MakePersistent(Launches& launches, const Merging& merging, ProgramBuilder& builder);
 // Puts tiny stages at the start of the launch that needs them first.

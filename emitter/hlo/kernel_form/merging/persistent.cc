@@ -1,7 +1,6 @@
 #include "emitter/hlo/kernel_form/merging/persistent.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/math.h"
 #include "emitter/hlo/kernel_form/merging/host_calls.h"
@@ -9,23 +8,13 @@
 namespace thunkrt::hlo::form {
 namespace {
 
-// A look at the stop flag takes about 2 us. Estimated microseconds between two.
-constexpr double kPollTime = 500;
 // More turns at a stage mean that it is bound by memory, and wants more threads than a persistent grid has.
 constexpr int64_t kMaxGridTurns = 8;
-
-// Whether some stage may run so often that the kernel must look at the stop flag.
-bool IsLong(const Task& task, double times = 1) {
-  if (const auto* loop = task.get<Task::Loop>()) times *= loop->count ? static_cast<double>(*loop->count) : HUGE_VAL;
-  return times > kMaxBlindTrips || std::ranges::any_of(task.bodies, [&](const Tasks& body) {
-           return std::ranges::any_of(body, [&](const Task& inner) { return IsLong(inner, times); });
-         });
-}
 
 }  // namespace
 
 PersistentKernel::PersistentKernel(const Launch& root, const Team& team, const Merging& merging)
-    : root_(root), team_(team), merging_(merging) {
+    : LoopComposer(merging), root_(root), team_(team) {
   Survey(root);
   out_.SetLaunch(std::min(team.blocks, most_blocks_), team.threads);
   out_.kernel().is_cooperative = out_.kernel().blocks > 1;
@@ -51,10 +40,7 @@ std::optional<double> PersistentKernel::Build(BufferRef verdict) {
   verdict_ = verdict;
   ChooseHomes();
   out_.Wait();
-  if (out_.kernel().polls) {
-    out_.Add({Statement::Define{"since_poll", Scalar(ElementType::kF32), Constant(ElementType::kF32, 0),
-                                /*is_mutable=*/true}});
-  }
+  BeginPolling();
   Buffers kept;
   for (const BufferRef result : root_.task->results) {
     out_.Use(ReadWrite(result));
@@ -123,21 +109,6 @@ bool PersistentKernel::RunsInBlock(const Launch& stage) const {
          out_.InGlobalMemory(FootprintOf(kernel)).writes.empty();
 }
 
-// Stages follow one another anyway, so a Task::Barrier adds nothing.
-double PersistentKernel::Add(const Launches& launches) {
-  double time = 0;
-  for (const Launch& launch : launches) {
-    if (launch.task->get<Task::Loop>()) time += AddLoop(launch);
-    if (launch.task->get<Task::Branch>()) time += AddBranch(launch);
-    if (!launch.chains.empty()) time += AddStage(launch);
-    if (!CanCallHost(*launch.task)) continue;
-    // It takes as long wherever it stands, and so adds nothing to the estimate. It may have stopped the run.
-    AddHostCall(out_, *launch.task);
-    if (out_.kernel().polls) out_.Add({Statement::Assign{"since_poll", Constant(ElementType::kF32, 1)}});
-  }
-  return time;
-}
-
 double PersistentKernel::AddStage(const Launch& launch) {
   const KernelPtr& stage = kernels_[&launch];
   const double wait = TimeOf(out_.Order(*stage));
@@ -164,70 +135,17 @@ double PersistentKernel::AddStage(const Launch& launch) {
          target.WorkTime(stage->work, std::min(stage->blocks, blocks));
 }
 
-// Every trip starts from a barrier, so that what is pending is the same on each.
-double PersistentKernel::AddLoop(const Launch& launch) {
-  const auto& [count, control] = *launch.task->get<Task::Loop>();
-  const double entry = TimeOf(out_.Barrier(/*whole_grid=*/true));
-  if (count) {
-    const std::string trip = out_.NewName("trip");
-    out_.Open({Statement::For{trip, control ? control.shape().type : CounterType(*count), {}, *count, Number(1), 1}});
-    if (control) out_.kernel().homes.push_back({.buffer = control, .kind = Home::Kind::kCounter, .counter = trip});
-  } else {
-    if (out_.kernel().HomeOf(control) == nullptr) out_.Use(Read(control));
-    out_.Open({Statement::While{control}});
-    out_.Order({.reads = {control}});
-  }
-  const Composer::Pending at_test = out_.pending();
-  double trip_time = Add(launch.bodies[0]);
-  trip_time += TimeOf(out_.Barrier(/*whole_grid=*/true));
-  // A loop that ends before its first look at the stop flag leaves that to the loop round it.
-  const double least = std::max(trip_time, merging_.target.local_stage_time);
-  if (out_.kernel().polls && (!count || least * static_cast<double>(*count) >= kPollTime)) Poll(trip_time);
-  out_.Close();
-  out_.pending() = at_test;
-  return entry + trip_time * (count ? static_cast<double>(*count) : kLikelyTrips);
+// A call of the host takes as long wherever it stands, and so adds nothing to the estimate.
+double PersistentKernel::AddCall(const Task& task) {
+  AddHostCall(out_, task);
+  PollSoon();
+  return 0;
 }
 
-void PersistentKernel::Poll(double trip_time) {
-  const auto number = [](double value) { return Constant(ElementType::kF32, value); };
-  const double share = std::clamp(trip_time, merging_.target.local_stage_time, kPollTime) / kPollTime;
-  out_.Add({Statement::Assign{"since_poll", Binary(Variable("since_poll"), "+", number(share))}});
-  out_.OpenIf(Binary(Variable("since_poll"), ">=", number(1)));
-  out_.Add({Statement::Assign{"since_poll", number(0)}});
-  out_.Add({Statement::Define{.name = "stops", .type = Scalar(ElementType::kPred), .is_mutable = true}});
+Expr PersistentKernel::AsksToStop() {
   const Expr flag = Variable("stop_flag");
-  out_.Add({Statement::Collective{
-      "stops", verdict_ ? Call("GridStops", {}, {flag, out_.AddressOf(verdict_, Access::kWrite), Variable("barrier")})
-                        : Call("BlockStops", {}, {flag})}});
-  out_.LeaveIf(Variable("stops"));
-  out_.Close();
-}
-
-double PersistentKernel::AddBranch(const Launch& launch) {
-  const BufferRef index = launch.task->get<Task::Branch>()->index;
-  const double wait = TimeOf(out_.Order({.reads = {index}}));
-  if (out_.kernel().HomeOf(index) == nullptr) out_.Use(Read(index));
-  const Expr arm = Variable(out_.NewName("arm"));
-  out_.Add({Statement::Load{arm.name, index}});
-  const auto is_taken = [&](int64_t i) {
-    return index.shape().type == ElementType::kPred ? arm : Binary(arm, "==", Number(i));
-  };
-  const Composer::Pending before = out_.pending();
-  Composer::Pending after;
-  double time = 0;
-  // There are at least two branches, and the last takes what is out of range.
-  const int64_t branches = std::ssize(launch.bodies);
-  out_.OpenIf(is_taken(0));
-  for (int64_t i = 0; i < branches; ++i) {
-    if (i > 0) out_.Otherwise(i + 1 < branches ? std::optional(is_taken(i)) : std::nullopt);
-    out_.pending() = before;
-    time += Add(launch.bodies[i]);
-    after.in_block.Add(out_.pending().in_block);
-    after.in_grid.Add(out_.pending().in_grid);
-  }
-  out_.Close();
-  out_.pending() = std::move(after);
-  return wait + time / static_cast<double>(branches);
+  return verdict_ ? Call("GridStops", {}, {flag, out_.AddressOf(verdict_, Access::kWrite), Variable("barrier")})
+                  : Call("BlockStops", {}, {flag});
 }
 
 std::shared_ptr<Kernel> PersistentKernel::Finish() {

@@ -8,11 +8,11 @@
 #include <optional>
 #include <vector>
 
-#include "emitter/hlo/kernel_form/merging/composer.h"
+#include "emitter/hlo/kernel_form/merging/loop_composer.h"
 
 namespace thunkrt::hlo::form {
 
-class PersistentKernel {
+class PersistentKernel final : LoopComposer {
  public:
   // `root` is a loop or branch of single stages, calls of the host, barriers, loops and branches.
   PersistentKernel(const Launch& root, const Team& team, const Merging& merging);
@@ -28,18 +28,12 @@ class PersistentKernel {
   void ChooseHomes();
   bool RunsInBlock(const Launch& stage) const;
 
-  // These give the time taken.
-  double Add(const Launches& launches);
-  double AddStage(const Launch& launch);
-  double AddLoop(const Launch& launch);
-  double AddBranch(const Launch& launch);
-  double TimeOf(bool grid_barrier) const { return grid_barrier ? merging_.target.grid_barrier_time : 0; }
-  void Poll(double trip_time);
+  double AddStage(const Launch& launch) override;
+  double AddCall(const Task& task) override;
+  Expr AsksToStop() override;
 
   const Launch& root_;
   const Team team_;
-  const Merging& merging_;
-  Composer out_;
   // In the order of the text.
   std::vector<const Launch*> stages_;
   absl::flat_hash_map<const Launch*, KernelPtr> kernels_;
@@ -50,8 +44,5 @@ class PersistentKernel {
   int64_t most_blocks_ = 1;
   BufferRef verdict_;
 };
-
-// A loop whose count is unknown is taken to run this often.
-inline constexpr double kLikelyTrips = 32;
 
 }  // namespace thunkrt::hlo::form

@@ -20,9 +20,14 @@ Exprs GroupBuilder::Elements(absl::Span<Node* const> values, const Index& index)
 
 Expr GroupBuilder::LoadElement(const Node* value, const Index& index) {
   const ElementType type = value->shape.type;
+  if (value->op == Op::kConstant && index.terms.empty() && !IsPacked(type)) {
+    auto element = std::make_shared<HostArray>(Shape{type});
+    value->get<Literal>()->bytes().copy(element->as<char>().data(), ByteSize(type), index.constant * ByteSize(type));
+    return Constant(std::move(element));
+  }
   const int width = std::min<int>(width_, 16 / static_cast<int>(ByteSize(type)));
   const auto is_next = [&](const Index::Term& term) { return std::abs(term.second) == width_; };
-  if (width > 1 && index.StepsBy(width) && std::ranges::any_of(index.terms, is_next)) {
+  if (width > 1 && index.StepsBy(width) && std::ranges::any_of(index.terms, is_next) && CanPack(BufferOf(value), width)) {
     const int64_t lane = (index.constant % width + width) % width;
     const Index first = index + -lane;
     if (value->elements() % width == 0 || space().Max(first) + width <= value->elements()) {
@@ -36,7 +41,7 @@ Expr GroupBuilder::LoadElement(const Node* value, const Index& index) {
 }
 
 void GroupBuilder::LoadAhead(absl::Span<Node* const> values, const Index& index) {
-  if (target_.is_host) return;
+  if (target_.is_host || is_serial()) return;
   for (const Node* value : values) {
     if (value->op == Op::kUpdate) {
       LoadAhead(FusedOperands(*value), index);

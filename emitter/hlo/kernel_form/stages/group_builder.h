@@ -28,6 +28,7 @@ class GroupBuilder : public Builder {
   const HloOptions& options() const { return options_; }
   const Target& target() const { return target_; }
   const std::optional<Team>& team() const { return team_; }
+  bool is_serial() const { return team_ && team_->is_serial(); }
   // Otherwise it is loaded.
   bool Computes(const Node* value) const { return fusion()[value].inlined || fusion()[value].group == task_.group; }
   BufferRef BufferOf(const Node* value) const { return (*task_.buffers)[value->id]; }
@@ -77,12 +78,13 @@ class GroupBuilder : public Builder {
   bool has_slow_path_ = false;
 };
 
-// Sets the launch, and gives the number of each of `count` threads. The others leave.
+// Sets the launch, and gives the number of each of `count` threads. The others leave. A single thread takes them in turn.
 Index OneThreadEach(Builder& builder, int64_t count, int64_t threads);
 
 // What builds each kind of kernel.
 void BuildLoop(GroupBuilder& builder);
 void BuildRows(GroupBuilder& builder, const Nodes& outputs);
+void BuildSerial(GroupBuilder& builder, const Nodes& outputs);
 void BuildProduct(GroupBuilder& builder, const Nodes& outputs);
 void BuildFourier(GroupBuilder& builder, const Node& step);
 void BuildScan(GroupBuilder& builder, const Node& step);

@@ -158,6 +158,7 @@ void StoreOutputs(GroupBuilder& builder, const Nodes& outputs, int64_t domain, c
 
 void BuildLoop(GroupBuilder& builder) {
   const Nodes outputs = OutputsOf(builder);
+  if (builder.is_serial()) return BuildSerial(builder, outputs);
   if (builder.group().reduction) return BuildRows(builder, outputs);
   if (builder.group().product) return BuildProduct(builder, outputs);
   if (const int64_t columns = ChooseTileColumns(builder, outputs)) return BuildTiles(builder, outputs, columns);

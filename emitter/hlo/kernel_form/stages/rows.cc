@@ -1,6 +1,7 @@
 // The kernel of a group that reduces: threads share each row, and then write what follows from its totals.
 #include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "base/math.h"
 #include "emitter/hlo/kernel_form/stages/group_builder.h"
@@ -64,8 +65,10 @@ RowLayout ChooseTeamLayout(const GroupBuilder& builder, const Nodes& outputs, co
   } else {
     layout.width = WidthOfRows(builder, outputs);
     const int64_t packs = r.columns / layout.width;
+    // In shared memory, rows that start in different banks can have a thread each.
+    const int64_t least = team.has_slices ? std::gcd<int64_t>(packs, kWarpSize / layout.width) : 8;
     // One warp needs no barrier, which is worth a few more loads each.
-    layout.lanes = std::min({std::max<int64_t>(share, 8), CeilPower(packs), packs <= 128 ? kWarpSize : team.threads});
+    layout.lanes = std::min({std::max(share, least), CeilPower(packs), packs <= 128 ? kWarpSize : team.threads});
   }
   layout.rows_per_block = team.threads / layout.lanes;
   return layout;

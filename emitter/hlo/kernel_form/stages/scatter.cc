@@ -41,7 +41,8 @@ void BuildPlain(GroupBuilder& builder, const Node& step, const PendingUpdate& up
 void BuildInOrder(GroupBuilder& builder, const Node& step) {
   const int64_t windows = step.get<Scatter>().windows;
   const int64_t size = step.operands.back()->elements() / windows;
-  const int64_t threads = builder.target().is_host ? 1 : std::min<int64_t>(size, 1024);
+  const int64_t alone = builder.target().is_host ? 1 : std::min<int64_t>(size, 1024);
+  const int64_t threads = builder.team() ? builder.team()->threads : alone;
   builder.SetLaunch(1, threads);
   // Each window waits for memory, however small it is.
   builder.AddWork(SaturatingMul(windows, static_cast<int64_t>(builder.target().work_per_microsecond)));

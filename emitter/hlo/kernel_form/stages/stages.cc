@@ -34,6 +34,7 @@ constexpr struct {
 std::shared_ptr<Kernel> GenerateGroup(GroupBuilder&& builder) {
   const Group& group = builder.group();
   if (group.product == nullptr) builder.Wait();
+  if (builder.team() && builder.team()->has_slices) builder.ExpectSlices();
   if (group.kind == Group::Kind::kLoop) BuildLoop(builder);
   for (const auto& [op, build] : kSteps) {
     if (group.kind != Group::Kind::kLoop && op == group.members.back()->op) build(builder, *group.members.back());
@@ -56,7 +57,7 @@ std::shared_ptr<Kernel> GenerateMove(const Task& task, const std::optional<Team>
   const Team team = given.value_or(TeamToMove(to));
   const int64_t elements = to.shape().elements();
   int64_t width = std::min(16 / ByteSize(to.shape().type), CeilPower(CeilDiv(elements, team.blocks * team.threads)));
-  while (elements % width != 0) width /= 2;
+  while (elements % width != 0 || (team.is_serial() && width > 1)) width /= 2;
   Builder builder;
   builder.Wait();
   const Index first = OneThreadEach(builder, elements / width, team.threads) * width;
@@ -90,6 +91,10 @@ std::shared_ptr<Kernel> Generate(const Task& task, const HloOptions& options, co
 }
 
 Index OneThreadEach(Builder& builder, int64_t count, int64_t threads) {
+  if (threads == 1) {
+    const int unroll = static_cast<int>(count <= Teams::kMaxLocalElements ? count : 8);
+    return count == 1 ? Index{} : builder.OpenLoop("item", {}, count, 1, unroll);
+  }
   builder.SetLaunch(CeilDiv(count, threads), threads);
   const Index item =
       builder.DefineIndex("item", RoundUp(count, threads), ValueOf(builder.block() * threads + builder.thread()));

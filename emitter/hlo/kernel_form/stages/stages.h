@@ -15,8 +15,13 @@ namespace thunkrt::hlo::form {
 struct Team {
   // How many blocks run at once. The stage may ask for more, which then take turns.
   int64_t blocks = 1;
-  // Exactly this many threads are in each: a power of two, and whole warps.
+  // Exactly this many threads are in each: a power of two, and whole warps. Or 1, for a *serial* stage, which each
+  // thread that runs it does all by itself.
   int64_t threads = kWarpSize;
+  // Its arrays are mostly on chip, and those that are not are slices of larger ones.
+  bool has_slices = false;
+
+  bool is_serial() const { return threads == 1; }
 };
 
 // Whether Generate() takes the task, and whether it does so with a team.

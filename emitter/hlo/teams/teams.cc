@@ -1,0 +1,148 @@
+#include "emitter/hlo/teams/teams.h"
+
+#include <algorithm>
+
+#include "absl/container/node_hash_map.h"
+#include "emitter/hlo/graph/rewrite.h"
+#include "emitter/hlo/selection/selection.h"
+#include "emitter/hlo/teams/candidates.h"
+#include "emitter/hlo/teams/estimate.h"
+
+namespace thunkrt::hlo {
+namespace {
+
+// For the sake of compile time, and of the limit on a kernel's parameters.
+constexpr int64_t kMaxTeamNodes = 8000;
+constexpr size_t kMaxTeamArrays = 200;
+// The estimates are rough.
+constexpr double kRequiredTeamGain = 1.15;
+// With this gain it is not worth asking what teams would do for the inner loops alone.
+constexpr double kClearGain = 8;
+constexpr size_t kMaxTries = 4;
+
+// Before selection, which may rule out more.
+bool CanBeInTeam(const Node& node) {
+  constexpr Op kOthers[] = {Op::kConvolution, Op::kFft, Op::kSort, Op::kTopK, Op::kThunk};
+  return std::ranges::count(kOthers, node.op) == 0;
+}
+
+class TeamFormer {
+ public:
+  TeamFormer(const HloOptions& options, const Target& target) : options_(options), target_(target) {}
+
+  GraphPtr Form(const GraphPtr& graph) {
+    const auto replace = [&](GraphBuilder& to, Node step) {
+      if (step.op == Op::kLoop && !step.results.empty()) {
+        const Node& original = *step.results[0]->operands[0];
+        const Choice& choice = Choose(*graph, original);
+        if (choice.best) return AddTeams(to, *choice.best, original, step);
+        if (!choice.has_inner_teams) return to.Keep(std::move(step));
+      }
+      for (GraphPtr& inner : step.graphs) {
+        if (step.traits().has(OpTraits::kControl)) inner = Form(inner);
+      }
+      return to.Keep(std::move(step));
+    };
+    if (!FindNode(*graph, [](const Node& node) { return node.op == Op::kLoop; })) return graph;
+    GraphBuilder builder;
+    return builder.Finish(builder.Inline(*graph, ParametersLike(*graph, builder), replace));
+  }
+
+ private:
+  struct Choice {
+    double time = 0;
+    // Teams for the whole loop, or else perhaps for some within it.
+    std::optional<Candidate> best;
+    bool has_inner_teams = false;
+  };
+
+  double PlainTime(const Node& loop) const {
+    return TimeWithoutTeams(loop, target_, false, [&](const Graph&, const Node& inner) { return PlainTime(inner); });
+  }
+
+  std::optional<Candidate> BestCandidate(const Graph& graph, const Node& loop) const {
+    int64_t nodes = 0;
+    if (FindNode(*loop.graphs[0], [&](const Node& node) { return ++nodes > kMaxTeamNodes || !CanBeInTeam(node); }))
+      return std::nullopt;
+    std::vector<Candidate> candidates = FindCandidates({loop, NeededResults(graph, loop)}, target_);
+    // DEBUG
+    if (getenv("TEAMS_LOG")) {
+      fprintf(stderr, "loop %s trips %g plain %.1f\n", std::string(loop.name).c_str(), loop.get<Loop>().likely_trips(), PlainTime(loop));
+      for (auto& c : candidates) {
+        int posts = 0;
+        FindNode(*c.team.graph, [&](const Node& n) { posts += n.op == Op::kPost; return false; });
+        fprintf(stderr, "   members %ld chunk %ld teams %ld threads %ld/%ld posts %d time %.1f\n", c.chunks.members, c.chunks.chunk, c.teams.count, c.teams.threads, c.teams.block_threads, posts, c.time);
+      }
+    }
+    if (getenv("TEAMS_PICK") && !candidates.empty()) {
+      int pick = 0, threads = 0;
+      sscanf(getenv("TEAMS_PICK"), "%d,%d", &pick, &threads);
+      std::swap(candidates[0], candidates[std::min<size_t>(pick, candidates.size() - 1)]);
+      if (threads > 0 && !candidates[0].teams.are_threads()) candidates[0].teams.threads = candidates[0].teams.block_threads = threads;
+      candidates[0].time = 0.01;
+    }
+    // END DEBUG
+    if (options_.team_rank && !candidates.empty()) {
+      std::ranges::rotate(candidates, candidates.begin() + *options_.team_rank % std::ssize(candidates));
+      for (Candidate& candidate : candidates) candidate.time = 0;
+    }
+    candidates.resize(std::min(candidates.size(), kMaxTries));
+    for (Candidate& candidate : candidates) {
+      const Graph& team = *candidate.team.graph;
+      if (team.parameters.size() + team.results.size() > kMaxTeamArrays || team.results.empty()) continue;
+      const GraphPtr selected = Select(team, options_, target_, &candidate.teams);
+      if (!FindNode(*selected, [](const Node& node) { return node.op == Op::kThunk; })) return std::move(candidate);
+    }
+    return std::nullopt;
+  }
+
+  const Choice& Choose(const Graph& graph, const Node& loop) {
+    if (const auto known = choices_.find(&loop); known != choices_.end()) return known->second;
+    std::optional<Candidate> best = BestCandidate(graph, loop);
+    Choice choice{PlainTime(loop)};
+    if (!best || choice.time < kClearGain * best->time) {
+      bool has_teams = false;
+      const double time = TimeWithoutTeams(loop, target_, /*is_launched=*/true, [&](const Graph& body, const Node& inner) {
+        const Choice& chosen = Choose(body, inner);
+        has_teams |= chosen.best || chosen.has_inner_teams;
+        return chosen.time;
+      });
+      if (has_teams && (kRequiredTeamGain * time < choice.time || options_.team_rank)) choice = {time, {}, true};
+    }
+    if (best && best->time * (choice.has_inner_teams ? 1 : kRequiredTeamGain) <= choice.time) choice = {best->time, best};
+    return choices_[&loop] = std::move(choice);
+  }
+
+  // `step` is `original` with operands of the new graph.
+  static Nodes AddTeams(GraphBuilder& graph, const Candidate& candidate, const Node& original, const Node& step) {
+    const auto& [chunks, teams, team, time] = candidate;
+    Node added{.op = Op::kTeams, .attributes = teams, .graphs = {team.graph}};
+    for (const auto& [value, stride] : team.operands) {
+      const int64_t position = std::ranges::find(original.operands, value) - original.operands.begin();
+      added.operands.push_back(chunks.Deal(graph, step.operands[position], stride));
+    }
+    std::vector<Shape> shapes;
+    for (const Node* part : team.graph->results) shapes.push_back({part->shape.type, {teams.count * part->elements()}});
+    const Nodes slices = graph.Step(std::move(added), shapes);
+    Nodes results;
+    for (const Node* result : step.results) results.push_back(graph.Zeros(result->shape));
+    for (size_t i = 0; i < slices.size(); ++i) {
+      const auto [position, stride] = team.results[i];
+      results[position] = chunks.Join(graph, slices[i], step.results[position]->shape, stride);
+    }
+    return results;
+  }
+
+  const HloOptions& options_;
+  const Target& target_;
+  absl::node_hash_map<const Node*, Choice> choices_;
+};
+
+}  // namespace
+
+GraphPtr FormTeams(const GraphPtr& graph, const HloOptions& options, const Target& target) {
+  const bool is_on = options.team_loops && options.resident_loops && !target.is_host;
+  return is_on ? TeamFormer(options, target).Form(graph) : graph;
+}
+
+}  // namespace thunkrt::hlo
