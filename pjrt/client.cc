@@ -9,6 +9,8 @@ namespace thunkrt::pjrt {
 namespace {
 
 constexpr std::string_view kPlatform = "thunkrt";
+// 13.0. A GPU whose driver is older does not open.
+constexpr int kOldestCuda = 13000;
 
 struct ClientOptions {
   std::string device = "auto";
@@ -60,13 +62,15 @@ absl::StatusOr<std::shared_ptr<arrays::Client>> OpenClient(const std::string& id
   return arrays::Client::Create(std::move(device));
 }
 
-// JAX looks for "cuda" in this.
+// On a GPU it ends as that of XLA's own plugin does, since JAX and its users read CUDA's version from there.
 std::string VersionOf(const DeviceDescription& device, const HloOptions& options) {
-  std::string version = absl::StrCat("thunkrt ", kRelease, " on ", device.platform, " ", options.target, "x",
-                                     options.multiprocessors, options.allow_tf32 ? " tf32" : "");
+  std::string version = absl::StrCat("thunkrt ", kRelease, " for ", options.target, "x", options.multiprocessors,
+                                     options.allow_tf32 ? " tf32" : "");
   for (const HloSwitch& each : HloSwitches()) {
     if (!(options.*each.field)) absl::StrAppend(&version, " no-", each.name);
   }
+  absl::StrAppend(&version, " on ", device.platform);
+  if (device.platform == "cuda") absl::StrAppend(&version, " ", kOldestCuda);
   return version;
 }
 

@@ -22,11 +22,17 @@ absl::StatusOr<arrays::ArrayPtr> CopyOf(arrays::Array& from) {
   return copy;
 }
 
+// NumPy takes any byte but 0 for true, and so do kernels. JAX views a bool as a byte by converting it, so that view and
+// NumPy's of the same buffer agree only if the buffer holds 0 and 1.
 absl::StatusOr<arrays::ArrayPtr> Upload(arrays::Client& client, const Shape& shape, const void* data,
                                         const Strides& strides) {
-  if (IsDeviceLayout(shape, strides)) return CopyOf(*ViewOf(client, shape, data));
+  const bool is_pred = shape.type == ElementType::kPred;
+  if (IsDeviceLayout(shape, strides) && !is_pred) return CopyOf(*ViewOf(client, shape, data));
   THUNKRT_ASSIGN_OR_RETURN(HostArray dense, HostArray::Create(shape));
-  ToDeviceLayout(shape, data, strides, dense.data());
+  if (shape.elements() > 0) ToDeviceLayout(shape, data, strides, dense.data());
+  if (is_pred) {
+    for (uint8_t& byte : dense.as<uint8_t>()) byte = byte != 0;
+  }
   return CopyOf(*ViewOf(client, shape, dense.data()));
 }
 

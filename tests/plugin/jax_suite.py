@@ -1,7 +1,7 @@
 """Runs JAX's own tests, unedited, with the plugin as the default device, and prints the share that passes.
 
-A case that does not pass is run again on JAX's CUDA back end. It is left out of the count only if it does not pass there
-either. pytest imports this file too, for the hooks at its end.
+A case that does not pass is run again on JAX's CUDA back end. Every failure counts, and so does a skip unless the case is
+skipped there too. pytest imports this file too, for the hooks at its end.
 """
 
 import argparse
@@ -13,6 +13,8 @@ import subprocess
 import sys
 
 FILES = ["lax", "lax_numpy", "lax_control_flow", "lax_scipy", "linalg", "nn", "random", "python_callback"]
+# Some tests capture output themselves, and JAX makes an error of pytest-benchmark's warning.
+OPTIONS = "-q -s --tb=short --no-summary -p jax_suite -p no:cacheprovider -p no:benchmark"
 HERE = pathlib.Path(__file__).resolve().parent
 
 
@@ -30,20 +32,7 @@ def run(checkout, files, platforms, log, options, only=None):
         "SUITE_LOG": str(log),
         "SUITE_ONLY": str(only or ""),
     }
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "--tb=short",
-        "--show-capture=no",
-        "--no-summary",
-        "-p",
-        "jax_suite",
-        "-p",
-        "no:cacheprovider",
-        *options,
-    ]
+    command = [sys.executable, "-m", "pytest", *OPTIONS.split(), *options]
     subprocess.run(command + [f"tests/{name}_test.py" for name in files], cwd=checkout, env=os.environ | variables)
     return read(log)
 
@@ -51,13 +40,14 @@ def run(checkout, files, platforms, log, options, only=None):
 def table(ours, theirs):
     counts = collections.defaultdict(collections.Counter)
     for case, (outcome, _) in ours.items():
-        counted = outcome == "passed" or theirs.get(case, ("passed",))[0] == "passed"
-        counts[pathlib.Path(case.partition("::")[0]).stem][outcome if counted else "neither"] += 1
-    lines = ["| File | Passed | Failed | Skipped only here | Share | Not passed on CUDA either |", "|---" * 6 + "|"]
+        count, on_cuda = counts[pathlib.Path(case.partition("::")[0]).stem], theirs.get(case, ("not run",))[0]
+        if not outcome == on_cuda == "skipped":
+            count.update({outcome: 1, "all": 1, "both": outcome != "passed" and on_cuda == "failed"})
+    lines = ["| File | Passed | Failed | Skipped only here | Share | Of the rest, fail on CUDA |", "|---" * 6 + "|"]
     for name, count in sorted(counts.items()):
-        share = count["passed"] / max(count.total() - count["neither"], 1)
+        share = f"{count['passed'] / count['all']:.1%}" if count["all"] else ""
         lines.append(
-            f"| {name} | {count['passed']} | {count['failed']} | {count['skipped']} | {share:.1%} | {count['neither']} |"
+            f"| {name} | {count['passed']} | {count['failed']} | {count['skipped']} | {share} | {count['both']} |"
         )
     return "\n".join(lines)
 

@@ -32,6 +32,14 @@ def test_any_strides_and_type_make_the_round_trip(dtype):
         assert_array_equal(back, part)
 
 
+def test_a_bool_of_any_byte_looks_the_same_to_numpy_and_jax():
+    source = np.uint8([[96, 0], [255, 1]]).view(bool)
+    for part in source, source.T, source[0, 0, ...]:
+        x = jax.device_put(part)
+        assert_array_equal(x.view(np.uint8), part.astype(np.uint8))
+        assert_array_equal(np.asarray(x).view(np.uint8), part.astype(np.uint8))
+
+
 def test_device_put_copies_at_once_and_goes_to_the_cpu_and_back():
     source = np.ones(5, np.float32)
     x = jax.device_put(source)
@@ -85,6 +93,7 @@ def test_a_call_returns_before_its_run_ends_and_a_pending_copy_survives_donation
 def test_ahead_of_time_and_memory_analysis():
     lowered = jax.jit(lambda x, y: (x + jnp.sort(y)[::-1], y.sum()), donate_argnums=0).lower(*[jnp.ones(5000)] * 2)
     compiled = lowered.compile()
+    assert " sort(" in compiled.as_text()
     memory = compiled.memory_analysis()
     sizes = memory.argument_size_in_bytes, memory.output_size_in_bytes, memory.alias_size_in_bytes
     assert sizes == (40_000, 20_004, 20_000)

@@ -7,7 +7,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 
-def test_numpyro_mcmc_with_its_progress_bar(capsys):
+def test_numpyro_mcmc_with_its_progress_bar(capsys, monkeypatch):
+    # NumPyro shows no bar where one of these is set.
+    for name in "CI", "PYTEST_XDIST_WORKER":
+        monkeypatch.delenv(name, raising=False)
     numpyro = pytest.importorskip("numpyro")
     data = np.random.default_rng(0).normal(3, 1, 50).astype("f")
 

@@ -21,7 +21,19 @@ def test_it_can_be_chosen_from_python_and_takes_options(script):
     options = "device:host;allow_tf32:false;disable:fuse,overlap;mode:stream"
     printed = script(code, JAX_PLATFORMS="", JAX_PJRT_CLIENT_CREATE_OPTIONS=options)
     assert "[ThunkrtDevice(host)]" in printed
-    assert printed.strip().endswith("x132 no-fuse 3")
+    assert printed.strip().endswith("x132 no-fuse on host 3")
+
+
+def test_on_a_gpu_it_is_the_platform_gpu_unless_cuda_is_chosen_too(script, gpu):
+    code = "import jax; print(jax.devices('gpu')[0].platform, jax.devices()[0].client.platform_version.split()[-2:])"
+    assert "thunkrt ['cuda', '13000']" in script(code)
+    pytest.importorskip("jax_cuda13_plugin")
+    assert "gpu [" in script(code, JAX_PLATFORMS="thunkrt,cuda", XLA_PYTHON_CLIENT_PREALLOCATE="false")
+
+
+def test_the_host_device_is_no_gpu(script):
+    printed = script("import jax; jax.devices('gpu')", status=1, JAX_PJRT_CLIENT_CREATE_OPTIONS="device:host")
+    assert "Unknown backend: 'gpu'" in printed
 
 
 def test_an_unknown_option_is_named(script):

@@ -46,3 +46,14 @@ def test_cupy_shares_both_ways(gpu):
     cupy = pytest.importorskip("cupy")
     x = cupy.from_dlpack(jnp.arange(5.0) * 2) + 1
     assert_array_equal(jnp.from_dlpack(x) + jnp.asarray(x), 4 * np.arange(5) + 2)
+
+
+def test_the_cuda_array_interface(gpu):
+    cupy = pytest.importorskip("cupy")
+    x = jnp.arange(6.0).reshape(2, 3) * 2
+    seen = cupy.asarray(x)
+    assert seen.data.ptr == x.unsafe_buffer_pointer()
+    assert_array_equal(seen.get(), [[0, 2, 4], [6, 8, 10]])
+    assert_array_equal(cupy.asarray(thunkrt.jit(lambda x: x[0] > 0)(x)).get(), [False, True, True])
+    for other in x.astype(jnp.bfloat16), x.astype(jnp.float8_e5m2), jax.device_put(x, jax.devices("cpu")[0]):
+        assert not hasattr(other, "__cuda_array_interface__")

@@ -115,6 +115,16 @@ def wrap_dlpack_methods(wrapper: Wrapper) -> None:
     _wrap(array.ArrayImpl, "__dlpack_device__", wrapper)
 
 
+def wrap_cuda_array_interface(wrapper: Wrapper) -> None:
+    getter = vars(array.ArrayImpl)["__cuda_array_interface__"].__get__
+    setattr(array.ArrayImpl, "__cuda_array_interface__", property(wrapper(getter)))  # noqa: B010
+
+
+def wrap_platform_aliases(wrapper: Wrapper) -> None:
+    """The function from a name such as "gpu" to a platform. JAX's table of those would also bring CUDA's lowerings."""
+    _wrap(xla_bridge, "canonicalize_platform", wrapper)
+
+
 def wrap_cache_check(wrapper: Wrapper) -> None:
     _wrap(compilation_cache, "is_cache_used", wrapper)
 

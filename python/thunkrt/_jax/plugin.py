@@ -58,6 +58,31 @@ def _exporting(method: Callable[..., Any]) -> Callable[..., Any]:
     return exporting
 
 
+def _with_cuda_interface(getter: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """__cuda_array_interface__, which jaxlib also has only for its own platforms. CuPy and Numba read it."""
+
+    def interface(array: Any) -> Any:
+        if array.is_deleted() or next(iter(array.devices())).platform != PLUGIN:
+            return getter(array)
+        if array.dtype.kind not in "biufc" or array.dtype.isbuiltin != 1:
+            name = "BF16" if array.dtype == jax.numpy.bfloat16 else array.dtype.name
+            raise AttributeError(f"__cuda_array_interface__ is not supported for {name} buffers; use DLPack")
+        # This version of the protocol has no stream to order the reader by.
+        address = array.block_until_ready().unsafe_buffer_pointer() if array.size > 0 else 0
+        return {"shape": array.shape, "typestr": array.dtype.str, "data": (address, True), "version": 2}
+
+    return interface
+
+
+def _as_the_gpu(canonicalize: Callable[[str], str]) -> Callable[[str], str]:
+    return lambda platform: PLUGIN if platform == "gpu" and _is_the_only_gpu() else canonicalize(platform)
+
+
+def _is_the_only_gpu() -> bool:
+    chosen = set((jax.config.jax_platforms or "").split(","))
+    return PLUGIN in chosen and not chosen & {"cuda", "gpu"} and plugin_context[PLUGIN].id != "host"
+
+
 def _caching(is_cache_used: Callable[[Any], bool]) -> Callable[[Any], bool]:
     """JAX has a list of the platforms that may use its persistent cache."""
     return lambda backend: is_cache_used(
@@ -79,9 +104,17 @@ def _adapt_jax() -> None:
     atexit.register(_finish_effects)
 
 
+@functools.cache
+def _adapt_jax_to_a_gpu() -> None:
+    internals.wrap_cuda_array_interface(_with_cuda_interface)
+    internals.wrap_platform_aliases(_as_the_gpu)
+
+
 def make_client() -> Any:
     _adapt_jax()
     client = internals.make_client(PLUGIN)
-    if plugin_context[PLUGIN].id != "host" and not {"cuda", "gpu"} & set(jax.config.jax_platforms.split(",")):
+    if plugin_context[PLUGIN].id != "host":
+        _adapt_jax_to_a_gpu()
+    if _is_the_only_gpu():
         internals.take_cuda_arrays(PLUGIN, client.devices()[0].local_hardware_id)
     return client
