@@ -106,6 +106,9 @@ void DefineClients(PJRT_Api& api) {
   Define(api.PJRT_Client_PlatformVersion,
          [](auto& a) { Show(a.client->version, a.platform_version, a.platform_version_size); });
   Define(api.PJRT_Client_ProcessIndex, [](auto& a) { a.process_index = 0; });
+  Define(api.PJRT_Client_TopologyDescription, [](auto&) {
+    return absl::UnimplementedError("thunkrt describes no topology; compile in a process that has the device");
+  });
   Define(api.PJRT_Client_UpdateGlobalProcessInfo, [](auto&) {});
   Define(api.PJRT_Client_Devices, [](auto& a) {
     a.devices = &a.client->device;
