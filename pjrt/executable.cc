@@ -15,26 +15,6 @@ namespace {
 // An xla.DeviceAssignmentProto of one replica and one computation, on device 0.
 constexpr std::string_view kOnlyAssignment("\x08\x01\x10\x01\x1a\x03\x0a\x01\x00", 9);
 
-// A larger module is mostly constants, which the program holds too.
-constexpr size_t kMaxKeptSourceBytes = 4 << 20;
-
-Source SourceToKeep(const PJRT_Program& program) {
-  if (program.code_size > kMaxKeptSourceBytes) return {};
-  return {{program.format, program.format_size}, {program.code, program.code_size}};
-}
-
-// The emitter's steps give no HLO, so this is the module before them.
-absl::Status ShowSource(const Source& source, PJRT_Program& program) {
-  if (source.code.empty()) return absl::UnimplementedError("the executable has not kept its module");
-  Show(source.format, program.format, program.format_size);
-  if (program.code != nullptr) {
-    if (program.code_size < source.code.size()) return Invalid("the module needs ", source.code.size(), " bytes");
-    source.code.copy(program.code, source.code.size());
-  }
-  program.code_size = source.code.size();
-  return absl::OkStatus();
-}
-
 absl::StatusOr<HloModule> ReadModule(const PJRT_Program& program) {
   const std::string_view format(program.format, program.format_size);
   const std::string_view code(program.code, program.code_size);
@@ -78,7 +58,7 @@ absl::StatusOr<std::vector<size_t>> FindResults(const Program& program, std::vec
   return results;
 }
 
-absl::Status Load(PJRT_Client& client, ProgramFile file, Source source, PJRT_LoadedExecutable*& loaded) {
+absl::Status Load(PJRT_Client& client, ProgramFile file, PJRT_LoadedExecutable*& loaded) {
   THUNKRT_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program, Program::Create(file));
   std::vector<Shape> inputs, outputs;
   for (const Buffer* parameter : program->parameters()) {
@@ -92,7 +72,7 @@ absl::Status Load(PJRT_Client& client, ProgramFile file, Source source, PJRT_Loa
   THUNKRT_ASSIGN_OR_RETURN(auto executable, client.arrays->RetryWithMoreMemory(load, waiter));
   const std::shared_ptr<Compiled> compiled(new Compiled{client, std::move(file), std::move(executable),
                                                         std::move(options), std::move(results), Ports(inputs),
-                                                        Ports(outputs), std::move(source)});
+                                                        Ports(outputs)});
   THUNKRT_RETURN_IF_ERROR(compiled->WithRunner(waiter, [&](const arrays::Runner& runner) {
     compiled->arena_bytes = runner.executor().arena_bytes();
     return absl::OkStatus();
@@ -168,16 +148,14 @@ void DefineExecutables(PJRT_Api& api) {
   DefineLoaded(api);
   Define(api.PJRT_Client_Compile, [](auto& a) -> absl::Status {
     THUNKRT_ASSIGN_OR_RETURN(ProgramFile file, Emit(*a.program, a.client->hlo_options));
-    return Load(*a.client, std::move(file), SourceToKeep(*a.program), a.executable);
+    return Load(*a.client, std::move(file), a.executable);
   });
   Define(api.PJRT_Executable_DeserializeAndLoad, [](auto& a) -> absl::Status {
     THUNKRT_ASSIGN_OR_RETURN(ProgramFile file,
                              ParseProgramBinary({a.serialized_executable, a.serialized_executable_size}));
-    return Load(*a.client, std::move(file), {}, a.loaded_executable);
+    return Load(*a.client, std::move(file), a.loaded_executable);
   });
   Define(api.PJRT_Executable_Serialize, [](auto& a) { return Serialize(a); });
-  Define(api.PJRT_Executable_OptimizedProgram,
-         [](auto& a) { return ShowSource(a.executable->compiled->source, *a.program); });
   Define(api.PJRT_Executable_Destroy, [](auto& a) { delete a.executable; });
   Define(api.PJRT_Executable_Name, [](auto& a) {
     Show(a.executable->compiled->executable->program().name(), a.executable_name, a.executable_name_size);

@@ -31,11 +31,6 @@ struct Ports {
   std::vector<PJRT_Layouts_MemoryLayout*> layout_pointers;
 };
 
-// A module as the front end gave it.
-struct Source {
-  std::string format, code;
-};
-
 struct Compiled {
   ~Compiled() { client.queue.Retire(std::move(runner)); }
 
@@ -50,8 +45,6 @@ struct Compiled {
   // The inputs are the program's first parameters. A result's parameter is an output, or a donated input.
   const std::vector<size_t> result_parameters;
   Ports inputs, outputs;
-  // Empty if it was too large to keep, or if the executable was deserialised.
-  const Source source;
   // For WithRunner() alone.
   std::shared_ptr<arrays::Runner> runner;
   int64_t arena_bytes = 0;

@@ -179,6 +179,10 @@ def test_an_error_from_a_loop_is_raised_once(ordered):
         int(checked(1))
     jax.effects_barrier()
     assert int(checked(2)) == 6
+    with pytest.raises(jax.errors.JaxRuntimeError, match="one is not allowed"):
+        checked(1)
+        jax.effects_barrier()
+    jax.effects_barrier()
     if ordered:
         with pytest.raises(jax.errors.JaxRuntimeError, match="one is not allowed"):
             failed = checked(1)

@@ -19,6 +19,7 @@ from jax._src import (
     dispatch,
     dlpack,
     dtypes,
+    stages,
     xla_bridge,
 )
 from jax._src.cudnn import fused_attention_stablehlo
@@ -42,6 +43,12 @@ def register_array_type(kind: type, to_aval: Callable[[Any], Any], to_jax: Calla
     core.pytype_aval_mappings[kind] = to_aval
     dtypes.register_canonicalize_value_handler(kind, to_jax)
     mlir.register_constant_handler(kind, lambda value, aval: mlir.ir_constant(to_jax(value), aval=aval))
+
+
+def lower_for(platform: str, traced: Any) -> Any:
+    """Constants stay in the module. JAX 0.12 would make large ones parameters, before the function's own."""
+    parameters = mlir.LoweringParameters(hoist_constants_as_args=False)
+    return traced.lower(lowering_platforms=(platform,), _private_parameters=parameters)
 
 
 def forget_lowering(jaxpr: Any) -> None:
@@ -90,8 +97,9 @@ def _wrap(owner: Any, name: str, wrapper: Wrapper) -> None:
 
 def wrap_waits(wrapper: Wrapper) -> None:
     """Every way in which Python code waits for a device."""
-    _wrap(array.ArrayImpl, "block_until_ready", wrapper)
-    _wrap(array.ArrayImpl, "_single_device_array_to_np_array_did_copy", wrapper)
+    for name in "block_until_ready", "_single_device_array_to_np_array_did_copy", "_to_np_array_did_copy":
+        if hasattr(array.ArrayImpl, name):
+            _wrap(array.ArrayImpl, name, wrapper)
     _wrap(xla_client, "batched_block_until_ready", wrapper)
     _wrap(dispatch.RuntimeTokenSet, "block_until_ready", wrapper)
 
@@ -101,13 +109,18 @@ _block_until_ready = array.ArrayImpl.block_until_ready
 
 def forget_failed_effects(message: str) -> None:
     """Waits for this thread's calls that have effects, and drops the tokens of those that failed with this message."""
-    for tokens in dispatch.runtime_tokens.current_tokens, dispatch.runtime_tokens.output_runtime_tokens:
-        for key, token in list(tokens.items()):
-            try:
-                _block_until_ready(token._buf) if isinstance(token, core.Token) else token.block_until_ready()
-            except _jax.JaxRuntimeError as error:
-                if message in str(error):
-                    del tokens[key]
+
+    def has_failed(token: Any) -> bool:
+        try:
+            _block_until_ready(token._buf) if isinstance(token, core.Token) else token.block_until_ready()
+        except _jax.JaxRuntimeError as error:
+            return message in str(error)
+        return False
+
+    # New dictionaries, since a caller in JAX may be going through the old ones.
+    for name in "current_tokens", "output_runtime_tokens":
+        tokens = getattr(dispatch.runtime_tokens, name)
+        setattr(dispatch.runtime_tokens, name, {key: token for key, token in tokens.items() if not has_failed(token)})
 
 
 def wrap_dlpack_methods(wrapper: Wrapper) -> None:
@@ -123,6 +136,15 @@ def wrap_cuda_array_interface(wrapper: Wrapper) -> None:
 def wrap_platform_aliases(wrapper: Wrapper) -> None:
     """The function from a name such as "gpu" to a platform. JAX's table of those would also bring CUDA's lowerings."""
     _wrap(xla_bridge, "canonicalize_platform", wrapper)
+
+
+def wrap_compile(wrapper: Wrapper) -> None:
+    _wrap(stages.Lowered, "compile", wrapper)
+
+
+def platform_of_compiled(compiled: Any) -> str | None:
+    client = getattr(compiled.runtime_executable(), "client", None)
+    return getattr(client, "platform", None)
 
 
 def wrap_cache_check(wrapper: Wrapper) -> None:

@@ -49,7 +49,7 @@ def lower(name: str, traced: Any, on_host: bool) -> Lowering:
     closed_over = [jaxpr.consts[i] for i in large]
     traced = _flattened(traced, large)
     try:
-        lowered = traced.lower(lowering_platforms=(platforms.HOST if on_host else platforms.GPU,))
+        lowered = internals.lower_for(platforms.HOST if on_host else platforms.GPU, traced)
         effects = callbacks.take_effects(lowered, traced.jaxpr)
         hlo, hoisted = conversion.from_module(lowered.compiler_ir())
     finally:

@@ -2,7 +2,6 @@
 
 import atexit
 import functools
-import types
 from collections.abc import Callable
 from typing import Any
 
@@ -74,6 +73,19 @@ def _with_cuda_interface(getter: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return interface
 
 
+def _keeping_text(compile: Callable[..., Any]) -> Callable[..., Any]:
+    """Gives Compiled.as_text() the HLO. If PJRT's entry for that gave it, jaxlib would convert every module again."""
+
+    @functools.wraps(compile)
+    def compiling(lowered: Any, *args: Any, **options: Any) -> Any:
+        compiled = compile(lowered, *args, **options)
+        if internals.platform_of_compiled(compiled) == PLUGIN:
+            compiled.as_text = functools.partial(lowered.as_text, "hlo")
+        return compiled
+
+    return compiling
+
+
 def _as_the_gpu(canonicalize: Callable[[str], str]) -> Callable[[str], str]:
     return lambda platform: PLUGIN if platform == "gpu" and _is_the_only_gpu() else canonicalize(platform)
 
@@ -83,11 +95,21 @@ def _is_the_only_gpu() -> bool:
     return PLUGIN in chosen and not chosen & {"cuda", "gpu"} and plugin_context[PLUGIN].id != "host"
 
 
+class _NamedGpu:
+    """A back end that is the same in all but its name."""
+
+    platform = "gpu"
+
+    def __init__(self, backend: Any) -> None:
+        self._backend = backend
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._backend, name)
+
+
 def _caching(is_cache_used: Callable[[Any], bool]) -> Callable[[Any], bool]:
     """JAX has a list of the platforms that may use its persistent cache."""
-    return lambda backend: is_cache_used(
-        types.SimpleNamespace(platform="gpu") if backend.platform == PLUGIN else backend
-    )
+    return lambda backend: is_cache_used(_NamedGpu(backend) if backend.platform == PLUGIN else backend)
 
 
 def _finish_effects() -> None:
@@ -101,6 +123,7 @@ def _adapt_jax() -> None:
     internals.wrap_waits(_waiting)
     internals.wrap_dlpack_methods(_exporting)
     internals.wrap_cache_check(_caching)
+    internals.wrap_compile(_keeping_text)
     atexit.register(_finish_effects)
 
 
