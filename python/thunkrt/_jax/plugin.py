@@ -2,7 +2,6 @@
 
 import atexit
 import functools
-import types
 from collections.abc import Callable
 from typing import Any
 
@@ -58,11 +57,59 @@ def _exporting(method: Callable[..., Any]) -> Callable[..., Any]:
     return exporting
 
 
+def _with_cuda_interface(getter: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """__cuda_array_interface__, which jaxlib also has only for its own platforms. CuPy and Numba read it."""
+
+    def interface(array: Any) -> Any:
+        if array.is_deleted() or next(iter(array.devices())).platform != PLUGIN:
+            return getter(array)
+        if array.dtype.kind not in "biufc" or array.dtype.isbuiltin != 1:
+            name = "BF16" if array.dtype == jax.numpy.bfloat16 else array.dtype.name
+            raise AttributeError(f"__cuda_array_interface__ is not supported for {name} buffers; use DLPack")
+        # This version of the protocol has no stream to order the reader by.
+        address = array.block_until_ready().unsafe_buffer_pointer() if array.size > 0 else 0
+        return {"shape": array.shape, "typestr": array.dtype.str, "data": (address, True), "version": 2}
+
+    return interface
+
+
+def _keeping_text(compile: Callable[..., Any]) -> Callable[..., Any]:
+    """Gives Compiled.as_text() the HLO. If PJRT's entry for that gave it, jaxlib would convert every module again."""
+
+    @functools.wraps(compile)
+    def compiling(lowered: Any, *args: Any, **options: Any) -> Any:
+        compiled = compile(lowered, *args, **options)
+        if internals.platform_of_compiled(compiled) == PLUGIN:
+            compiled.as_text = functools.partial(lowered.as_text, "hlo")
+        return compiled
+
+    return compiling
+
+
+def _as_the_gpu(canonicalize: Callable[[str], str]) -> Callable[[str], str]:
+    return lambda platform: PLUGIN if platform == "gpu" and _is_the_only_gpu() else canonicalize(platform)
+
+
+def _is_the_only_gpu() -> bool:
+    chosen = set((jax.config.jax_platforms or "").split(","))
+    return PLUGIN in chosen and not chosen & {"cuda", "gpu"} and plugin_context[PLUGIN].id != "host"
+
+
+class _NamedGpu:
+    """A back end that is the same in all but its name."""
+
+    platform = "gpu"
+
+    def __init__(self, backend: Any) -> None:
+        self._backend = backend
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._backend, name)
+
+
 def _caching(is_cache_used: Callable[[Any], bool]) -> Callable[[Any], bool]:
     """JAX has a list of the platforms that may use its persistent cache."""
-    return lambda backend: is_cache_used(
-        types.SimpleNamespace(platform="gpu") if backend.platform == PLUGIN else backend
-    )
+    return lambda backend: is_cache_used(_NamedGpu(backend) if backend.platform == PLUGIN else backend)
 
 
 def _finish_effects() -> None:
@@ -76,12 +123,21 @@ def _adapt_jax() -> None:
     internals.wrap_waits(_waiting)
     internals.wrap_dlpack_methods(_exporting)
     internals.wrap_cache_check(_caching)
+    internals.wrap_compile(_keeping_text)
     atexit.register(_finish_effects)
+
+
+@functools.cache
+def _adapt_jax_to_a_gpu() -> None:
+    internals.wrap_cuda_array_interface(_with_cuda_interface)
+    internals.wrap_platform_aliases(_as_the_gpu)
 
 
 def make_client() -> Any:
     _adapt_jax()
     client = internals.make_client(PLUGIN)
-    if plugin_context[PLUGIN].id != "host" and not {"cuda", "gpu"} & set(jax.config.jax_platforms.split(",")):
+    if plugin_context[PLUGIN].id != "host":
+        _adapt_jax_to_a_gpu()
+    if _is_the_only_gpu():
         internals.take_cuda_arrays(PLUGIN, client.devices()[0].local_hardware_id)
     return client
