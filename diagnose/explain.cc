@@ -38,6 +38,8 @@ class Explainer {
     for (const Unrolling& loop : unroller_.loops()) ExplainUnrolling(loop);
     for (Explanation::Entry& entry : result_.thunks) {
       if (entry.remarks.empty() && entry.thunk->kind() != "sequential") entry.remarks = {"skipped: it has no work"};
+      if (const KernelNotes* notes = entry.thunk->notes())
+        entry.remarks.insert(entry.remarks.end(), notes->remarks.begin(), notes->remarks.end());
     }
     FindPeak();
     return std::move(result_);

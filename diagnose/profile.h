@@ -13,6 +13,12 @@
 namespace thunkrt::diagnose {
 
 struct ProfileReport {
+  // Of a kernel that lists its stages. They divide its time among them.
+  struct Stage {
+    const KernelNotes::Stage* stage = nullptr;
+    int64_t calls = 0;
+    double seconds = 0;
+  };
   struct Entry {
     // Of the executor's program.
     const Thunk* thunk = nullptr;
@@ -27,6 +33,8 @@ struct ProfileReport {
     double bytes = 0;
     // Known for Gemm, Fft and Convolution.
     double flops = 0;
+    // Largest first.
+    std::vector<Stage> stages;
   };
   // One execution of a thunk or one trip of a loop, in seconds since the measured run began.
   struct Slice {

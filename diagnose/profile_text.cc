@@ -12,9 +12,7 @@ namespace {
 
 using Entry = ProfileReport::Entry;
 
-// A longer table is followed by its slowest rows.
-constexpr size_t kShortTable = 20;
-constexpr size_t kSlowestRows = 10;
+constexpr size_t kSlowestRows = 25;
 constexpr char kColumns[] = "%11s %6s %8s %11s %9s %9s  %s\n";
 
 std::string Rate(double amount, double seconds) {
@@ -31,23 +29,37 @@ std::string Row(const Entry& entry, double total, std::string label) {
                          Rate(entry.bytes, entry.seconds), Rate(entry.flops, entry.seconds), label);
 }
 
+// The thunks that hold no others, with a kernel's stages in its place. Empty if there is just one.
+std::string Slowest(const std::vector<Entry>& thunks, double total) {
+  std::vector<Entry> rows;
+  for (const Entry& entry : thunks) {
+    if (!entry.thunk->children().empty()) continue;
+    if (entry.stages.empty()) rows.emplace_back(entry).label = entry.label.substr(entry.label.find(' ') + 1);
+    for (const auto& [stage, calls, seconds] : entry.stages) {
+      const std::string label = absl::StrCat("stage \"", stage->name, "\"", stage->origin.empty() ? "" : " from ", stage->origin);
+      rows.push_back({.label = OneLine(label), .calls = calls, .seconds = seconds});
+    }
+  }
+  if (rows.size() < 2) return "";
+  std::ranges::stable_sort(rows, std::greater(), &Entry::seconds);
+  std::string text = "largest first:\n";
+  for (const Entry& row : absl::MakeSpan(rows).subspan(0, kSlowestRows)) text += Row(row, total, row.label);
+  if (rows.size() <= kSlowestRows) return text + "in order:\n";
+  double rest = 0;
+  for (const Entry& row : absl::MakeSpan(rows).subspan(kSlowestRows)) rest += row.seconds;
+  absl::StrAppendFormat(&text, kColumns, FormatSeconds(rest), "", "", "", "", "", absl::StrCat(rows.size() - kSlowestRows, " more"));
+  return text + "in order:\n";
+}
+
 }  // namespace
 
 std::string ProfileReport::ToString() const {
   double total = 0;
-  std::vector<const Entry*> leaves;
-  for (const Entry& entry : thunks) {
-    if (entry.depth == 0) total += entry.seconds;
-    if (entry.thunk->children().empty()) leaves.push_back(&entry);
-  }
+  for (const Entry& entry : thunks) total += entry.depth == 0 ? entry.seconds : 0;
   std::string text = absl::StrCat("one run on ", target, "\n");
   absl::StrAppendFormat(&text, kColumns, "time", "share", "calls", "per call", "GB/s", "GFLOP/s", "thunk");
+  text += Slowest(thunks, total);
   for (const Entry& entry : thunks) text += Row(entry, total, std::string(2 * entry.depth, ' ') + entry.label);
-  if (leaves.size() > kShortTable) {
-    std::ranges::stable_sort(leaves, std::greater(), &Entry::seconds);
-    text += "slowest:\n";
-    for (size_t i = 0; i < kSlowestRows; ++i) text += Row(*leaves[i], total, OneLine(leaves[i]->thunk->where()));
-  }
   absl::StrAppend(&text, "The thunks add up to ", FormatSeconds(total), ". A run takes ", FormatSeconds(plain_seconds),
                   " as it is and ", FormatSeconds(measured_seconds), " while measured.\n",
                   "Measuring let no thunk overlap or start early, and read the device's clock ", readings,

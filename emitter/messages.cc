@@ -133,6 +133,12 @@ proto::Thunk ToMessage(const KernelSpec& spec) {
   for (const KernelArg& arg : spec.args) SetArgument(arg, *kernel.add_args());
   kernel.set_waits(spec.waits);
   if (spec.max_microseconds) kernel.set_max_microseconds(*spec.max_microseconds);
+  for (const auto& [name, origin] : spec.stages) {
+    proto::Kernel::Stage& stage = *kernel.add_stages();
+    stage.set_name(name);
+    stage.set_origin(origin);
+  }
+  kernel.mutable_remarks()->Assign(spec.remarks.begin(), spec.remarks.end());
   return thunk;
 }
 

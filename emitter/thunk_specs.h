@@ -121,6 +121,9 @@ struct KernelSpec {
   bool waits = false;
   SizedLaunch sized;
   std::optional<int64_t> max_microseconds;
+  // The name and origin of each.
+  std::vector<std::pair<std::string, std::string>> stages;
+  std::vector<std::string> remarks;
 };
 
 // In the order of proto::Activation.

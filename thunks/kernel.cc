@@ -45,16 +45,19 @@ class KernelThunk final : public Thunk {
         max_seconds_(message.has_max_microseconds()
                          ? std::optional(1e-6 * static_cast<double>(message.max_microseconds()))
                          : std::nullopt),
-        id_(id),
+        notes_{id, {}, {message.remarks().begin(), message.remarks().end()}},
         request_(request),
         arguments_(std::move(arguments)),
-        callbacks_(std::move(callbacks)) {}
+        callbacks_(std::move(callbacks)) {
+    for (const proto::Kernel::Stage& stage : message.stages()) notes_.stages.push_back({stage.name(), stage.origin()});
+  }
 
   std::string Describe() const override { return kernel_name_ + DescribeUses(uses()); }
   absl::Span<const CallbackSite> callbacks() const override { return callbacks_; }
+  const KernelNotes* notes() const override { return &notes_; }
 
   absl::Status CheckOn(const Device& device, const LoadedKernels& kernels) const override {
-    const Kernel& kernel = *kernels[id_.module][id_.kernel];
+    const Kernel& kernel = *kernels[notes_.id.module][notes_.id.kernel];
     THUNKRT_RETURN_IF_ERROR(CheckSignature(kernel, arguments_));
     THUNKRT_ASSIGN_OR_RETURN(const LaunchDimensions dimensions,
                              ChooseLaunch(request_, device.description().limits, kernel.limits));
@@ -66,7 +69,7 @@ class KernelThunk final : public Thunk {
   }
 
   absl::Status Lower(Lowering& lowering) const override {
-    const auto& kernel = lowering.kernels[id_.module][id_.kernel];
+    const auto& kernel = lowering.kernels[notes_.id.module][notes_.id.kernel];
     THUNKRT_ASSIGN_OR_RETURN(const LaunchDimensions dimensions,
                              ChooseLaunch(request_, lowering.stream.device().description().limits, kernel->limits));
     std::vector<LaunchArgument> values;
@@ -95,7 +98,7 @@ class KernelThunk final : public Thunk {
   std::string kernel_name_;
   bool waits_;
   std::optional<double> max_seconds_;
-  KernelId id_;
+  KernelNotes notes_;
   LaunchRequest request_;
   std::vector<KernelArgument> arguments_;
   std::vector<CallbackSite> callbacks_;

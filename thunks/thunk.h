@@ -25,6 +25,17 @@ using ThunkList = std::vector<std::unique_ptr<const Thunk>>;
 // A program's kernels on one device: for each module, those of its `code.kernels`.
 using LoadedKernels = std::vector<std::vector<std::shared_ptr<const Kernel>>>;
 
+// What a compiler says about a kernel, for reports. See proto::Kernel.
+struct KernelNotes {
+  struct Stage {
+    std::string name, origin;
+  };
+
+  KernelId id;
+  std::vector<Stage> stages;
+  std::vector<std::string> remarks;
+};
+
 class Thunk {
  public:
   // Thunks nested in this one, under the name of their field: "body", "branches[1].body".
@@ -46,6 +57,9 @@ class Thunk {
   virtual bool allows_tf32() const { return false; }
   // Where it may call the host.
   virtual absl::Span<const CallbackSite> callbacks() const { return {}; }
+
+  // Null unless it is a kernel.
+  virtual const KernelNotes* notes() const { return nullptr; }
 
   // "kernel", "gemm", ...: its field in proto::Thunk.
   std::string_view kind() const { return kind_; }

@@ -240,8 +240,8 @@ struct Teams {
   // Of each team: 1, or a whole block.
   int64_t threads = 1;
   int64_t block_threads = 1;
-  // For people: how many members of the batch each team has, and what keeps it from having fewer threads.
-  std::string reason;
+  // Sentences for `explain`: how the batch is dealt out, and why so.
+  std::vector<std::string> remarks;
 
   bool are_threads() const { return threads == 1; }
   int64_t blocks() const { return (count * threads + block_threads - 1) / block_threads; }

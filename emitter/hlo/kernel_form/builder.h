@@ -70,14 +70,16 @@ class Builder {
   // The builder is spent.
   std::shared_ptr<Kernel> Finish() { return std::make_shared<Kernel>(std::move(kernel_)); }
 
+ protected:
+  // The statement whose block was closed last.
+  Statement& Last() { return open_.back().block->back(); }
+
  private:
   struct Scope {
     Block* block;
     absl::flat_hash_map<std::pair<const void*, Index>, Expr> known;
   };
 
-  // The statement whose block was closed last.
-  Statement& Last() { return open_.back().block->back(); }
   void UseNow(BufferRef buffer, Access access, int64_t alignment);
 
   Kernel kernel_;

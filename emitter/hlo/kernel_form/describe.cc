@@ -15,6 +15,7 @@ class Describer {
 
   void Append(const Block& block, const std::string& indent) {
     for (const Statement& statement : block) {
+      if (statement.get<Statement::Mark>()) continue;
       absl::StrAppend(&out_, indent, std::visit([&](const auto& action) { return Line(action); }, statement.action),
                       "\n");
       if (const auto* stage = statement.get<Statement::Stage>()) {
@@ -122,6 +123,7 @@ class Describer {
   std::string Line(const Statement::TileTotal& s) const {
     return absl::StrCat(s.name, " = tile[", Text(s.first), "] x", s.count);
   }
+  static std::string Line(const Statement::Mark&) { return ""; }
   static std::string Line(const Statement::Wait&) { return "wait"; }
   static std::string Line(const Statement::LoadFence&) { return "load fence"; }
   static std::string Line(const Statement::Release&) { return "release"; }
@@ -133,7 +135,7 @@ class Describer {
     return absl::StrCat(s.buffer.name(), " is ", s.of.name(), " from ", Text(s.offset), " by ", s.stride);
   }
   std::string Line(const Statement::Stage& s) const {
-    return absl::StrCat("stage ", s.kernel->stem, " as block ", Text(s.block));
+    return absl::StrCat("stage ", s.kernel->stem, " as block ", Text(s.block), s.first_thread > 0 ? absl::StrCat(" from thread ", s.first_thread) : "");
   }
 
   const Kernel& kernel_;

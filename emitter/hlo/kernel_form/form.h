@@ -15,8 +15,8 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "emitter/hlo/graph/graph.h"
 #include "emitter/hlo/graph/index.h"
-#include "emitter/hlo/graph/ops.h"
 
 namespace thunkrt::hlo::form {
 
@@ -208,14 +208,21 @@ struct Statement {
     Index offset;
     int64_t stride = 1;
   };
+  // In a profile, the time from here on counts for that entry of Kernel::parts.
+  struct Mark {
+    size_t part = 0;
+  };
   // Runs one block of another kernel, with as many threads. Its block runs in place of that kernel's Wait.
   struct Stage {
     std::shared_ptr<const Kernel> kernel;
     Index block;
+    // Where its threads and its scratch start, so that it can run beside other stages. Threads wrap round.
+    int64_t first_thread = 0;
+    int64_t first_scratch = 0;
   };
 
   std::variant<Define, Assign, Load, Store, Atomic, For, While, If, Leave, Lambda, Collective, Tile, TileHold,
-               TileMultiply, TileTotal, Wait, Release, LoadFence, Barrier, Transfer, Slice, Stage>
+               TileMultiply, TileTotal, Wait, Release, LoadFence, Barrier, Transfer, Slice, Mark, Stage>
       action;
   std::vector<Block> blocks;
 
@@ -270,6 +277,12 @@ struct Kernel {
   // It has the variable `stop_flag`.
   bool polls = false;
 
+  // What a profile tells apart, each with the instruction that it came from; and sentences for `explain`.
+  std::vector<std::pair<std::string, const Node*>> parts;
+  std::vector<std::string> remarks;
+
+  // If not 0, only the first so many threads have work, and none waits for another warp.
+  int64_t busy_threads = 0;
   // Of all threads together, in the units of Group::cost.
   int64_t work = 0;
   // It has much to load before its Wait.

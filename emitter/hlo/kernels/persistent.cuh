@@ -32,6 +32,34 @@ __device__ inline bool GridStops(const volatile unsigned* flag, uint8_t* verdict
   return *verdict;
 }
 
+// For a profile, the grid's first thread adds up the runs and the time of each stage. Otherwise these are nothing.
+#ifdef THUNKRT_PROFILE_STAGES
+struct StageClock {
+  __device__ ~StageClock() { Begin(-1); }
+  __device__ void Begin(int next) {
+    if (threadIdx.x != 0 || blockIdx.x != 0) return;
+#ifdef __CUDA_ARCH__
+    const uint64_t now = clock64();
+#else
+    const uint64_t now = thunkrt::Nanoseconds();
+#endif
+    if (stage >= 0) atomicAdd(&log[2 * stage], 1ull), atomicAdd(&log[2 * stage + 1], now - start);
+    stage = next, start = now;
+  }
+
+  uint64_t* const log;
+  int stage = -1;
+  uint64_t start = 0;
+};
+#define HLO_STAGE_LOG , uint64_t* stage_log
+#define HLO_STAGE_CLOCK hlo::StageClock stage_clock{stage_log}
+#define HLO_BEGIN_STAGE(stage) stage_clock.Begin(stage)
+#else
+#define HLO_STAGE_LOG
+#define HLO_STAGE_CLOCK
+#define HLO_BEGIN_STAGE(stage)
+#endif
+
 // An operand of thunkrt::CallHost() of which each thread has its own copy.
 template <typename T>
 __device__ inline auto ValueToHost(const T& value) {

@@ -14,13 +14,25 @@ __device__ inline Item Shuffled(Item item, Move move) {
   return item;
 }
 
+// A combiner whose operands may change places.
+template <typename Combine>
+struct Commutative : Combine {};
+template <typename Combine>
+__device__ inline Commutative<Combine> Commuting(Combine combine) {
+  return {combine};
+}
+template <typename Combine>
+constexpr bool kCommutes = false;
+template <typename Combine>
+constexpr bool kCommutes<Commutative<Combine>> = true;
+
 // Both lanes of a pair combine in the same order, so all end with the very same item. Lanes are kStride apart.
 template <int kLanes, int kStride = 1, typename Item, typename Combine>
 __device__ inline Item ReduceInWarp(Item item, Combine combine) {
 #pragma unroll
   for (int distance = kStride; distance < kLanes * kStride; distance *= 2) {
     const Item other = Shuffled(item, [distance](uint32_t word) { return __shfl_xor_sync(~0u, word, distance); });
-    const bool is_second = threadIdx.x & distance;
+    const bool is_second = !kCommutes<Combine> && (threadIdx.x & distance);
     item = combine(is_second ? other : item, is_second ? item : other);
   }
   return item;
@@ -67,6 +79,13 @@ __device__ inline Item ReduceAcross(Item item, Combine combine, void* scratch) {
 #pragma unroll
     for (int next = 32; next < kTotals; next += 32) item = combine(item, totals[next + lane]);
     return ReduceInWarp<(kTotals < 32 ? kTotals : 32) / kRows, kRows>(item, combine);
+  } else if constexpr (kLanes <= 8) {
+    totals[threadIdx.x] = item;
+    __syncthreads();
+    item = totals[threadIdx.x % kRows];
+#pragma unroll
+    for (int lane = 1; lane < kLanes; ++lane) item = combine(item, totals[lane * kRows + threadIdx.x % kRows]);
+    return item;
   } else {
     totals[threadIdx.x] = item;
     __syncthreads();

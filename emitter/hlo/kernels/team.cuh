@@ -56,7 +56,7 @@ struct Team {
   }
   template <typename T>
   __device__ static T Sum(T x) {
-    return Reduce(x, [](T a, T b) { return a + b; });
+    return Reduce(x, Commuting([](T a, T b) { return a + b; }));
   }
 
   // Of the numbers from `first` to kEnd - 1, every lane takes all in Repeat(), and its own share in Share().

@@ -158,7 +158,10 @@ class BodyPrinter {
     return absl::StrCat(sides[0], " ", x.name, " ", sides[1], sides.size() > 2 ? " : " + sides[2] : "");
   }
 
-  static std::string Scratch(int64_t offset) { return offset == 0 ? "scratch" : absl::StrCat("scratch + ", offset); }
+  std::string Scratch(int64_t offset) const {
+    offset += first_scratch_;
+    return offset == 0 ? "scratch" : absl::StrCat("scratch + ", offset);
+  }
 
   std::string Array(BufferRef buffer) const {
     const auto home = out_.homes.find(buffer);
@@ -288,6 +291,7 @@ class BodyPrinter {
     outer_->Print(*at_wait_);
   }
 
+  void Print(const Statement::Mark& s, const Blocks&) { out_.Line("HLO_BEGIN_STAGE(", s.part, ");"); }
   void Print(const Statement::LoadFence&, const Blocks&) { out_.Line("LoadFence();"); }
   void Print(const Statement::Release&, const Blocks&) { out_.Line("ReleaseNextKernel();"); }
 
@@ -322,7 +326,10 @@ class BodyPrinter {
     const std::string block = Text(s.block);
     Open(leaves ? "[&] {" : "{");
     if (s.kernel->blocks > 1 && block != form::kBlock) out_.Line("const int block = ", block, ";");
+    if (s.first_thread > 0)
+      out_.Line("const int thread = (threadIdx.x + ", kernel_.threads - s.first_thread, ") % ", kernel_.threads, ";");
     BodyPrinter inner(out_, *s.kernel);
+    inner.first_scratch_ = s.first_scratch;
     inner.outer_ = this;
     inner.at_wait_ = blocks.data();
     inner.Print(s.kernel->body);
@@ -334,6 +341,7 @@ class BodyPrinter {
   // For each open block, the index variables that it has declared.
   std::vector<absl::flat_hash_map<int, std::string>> declared_{1};
   int indices_ = 0;
+  int64_t first_scratch_ = 0;
   // Of a stage: what stands in place of its Wait, and whose statements those are.
   const Block* at_wait_ = nullptr;
   BodyPrinter* outer_ = nullptr;
@@ -359,7 +367,7 @@ std::string DeclareParameters(Output& out) {
                      name),
         use);
   }
-  return absl::StrJoin(parameters, ", ");
+  return absl::StrJoin(parameters, ", ") + (out.kernel.parts.empty() ? "" : " HLO_STAGE_LOG");
 }
 
 void DeclareHomes(Output& out) {
@@ -394,6 +402,7 @@ PrintedKernel PrintKernel(const form::Kernel& kernel) {
   Output out{kernel};
   const std::string parameters = DeclareParameters(out);
   out.Line("const int thread = threadIdx.x, block = blockIdx.x;");
+  if (!kernel.parts.empty()) out.Line(*out.printed.names.emplace("HLO_STAGE_CLOCK").first, ";");
   DeclareHomes(out);
   BodyPrinter(out, kernel).Print(kernel.body);
   const std::string body = std::exchange(out.text, "");

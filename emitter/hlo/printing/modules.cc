@@ -31,7 +31,7 @@ constexpr Header kHeaders[] = {
     {"jacobi.cuh", embedded::kJacobi, "Eigh SingularValues Svd"},
     {"product.cuh", embedded::kProduct, "ProductTile"},
     {"fourier.cuh", embedded::kFourier, "Transform"},
-    {"persistent.cuh", embedded::kPersistent, "BlockStops GridStops SyncGrid ValueToHost"},
+    {"persistent.cuh", embedded::kPersistent, "HLO_STAGE_CLOCK"},
     {"exchange.cuh", embedded::kExchange, "Post PostTotals"},
 };
 
@@ -84,7 +84,7 @@ absl::Status KernelModules::Define(const form::Kernel& kernel, const std::string
   return is_new ? builder_.AddModule(module) : builder_.ExtendModule(module);
 }
 
-absl::Status KernelModules::Launch(const form::Kernel& kernel) {
+absl::Status KernelModules::Launch(const form::Kernel& kernel, const Module& source) {
   PrintedKernel printed = PrintKernel(kernel);
   auto& [module, name] = known_[absl::StrCat(kernel.threads, printed.definition)];
   if (name.empty()) {
@@ -102,12 +102,14 @@ absl::Status KernelModules::Launch(const form::Kernel& kernel) {
     launch.grid = Dim3{kernel.blocks, 1, 1};
   }
   if (kernel.cleared) THUNKRT_RETURN_IF_ERROR(builder_.Fill(kernel.cleared, "0"));
+  std::vector<std::pair<std::string, std::string>> stages;
+  for (const auto& [part, origin] : kernel.parts) stages.emplace_back(part, source.Origin(origin->line));
   return builder_.Kernel({.module = module,
                           .name = name,
                           .launch = launch,
                           .args = std::move(printed.args),
                           .waits = true,
-                          .max_microseconds = MaxMicroseconds(kernel, target_)});
+                          .max_microseconds = MaxMicroseconds(kernel, target_), .stages = std::move(stages), .remarks = kernel.remarks});
 }
 
 }  // namespace thunkrt::hlo

@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "emitter/hlo/printing/cuda.h"
+#include "emitter/hlo/syntax/module.h"
 #include "emitter/hlo/target.h"
 #include "emitter/program_builder.h"
 
@@ -20,7 +21,7 @@ class KernelModules {
   KernelModules(ProgramBuilder& builder, const Target& target) : builder_(builder), target_(target) {}
 
   // Adds a Kernel thunk.
-  absl::Status Launch(const form::Kernel& kernel);
+  absl::Status Launch(const form::Kernel& kernel, const Module& source);
 
  private:
   absl::Status Define(const form::Kernel& kernel, const std::string& name, const PrintedKernel& printed);

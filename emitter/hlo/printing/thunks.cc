@@ -18,7 +18,7 @@ class ThunkWriter {
       const Node* origin = launch.task->origin;
       builder_.Label(origin ? origin->name : "", origin ? module_.Origin(origin->line) : "");
       THUNKRT_RETURN_IF_ERROR(
-          launch.kernel ? modules_.Launch(*launch.kernel)
+          launch.kernel ? modules_.Launch(*launch.kernel, module_)
                         : std::visit([&](const auto& action) { return Add(action, launch); }, launch.task->action));
     }
     return absl::OkStatus();

@@ -43,6 +43,12 @@ struct Demand {
   bool library_batches = true;
 };
 
+// In a loop that teams run, what counts is the time of one matrix, and one thread is quicker than a warp while it has
+// the registers.
+int64_t ThreadBytes(const Selector& selector) {
+  return selector.teams != nullptr && selector.teams->block_threads <= 256 ? 2 * kMaxThreadBytes : kMaxThreadBytes;
+}
+
 // Nothing if the matrices do not fit, or the library is faster.
 std::optional<TeamCall> FormTeam(const Selector& selector, const Shape& shape, const Demand& demand) {
   if (!selector.options.generate_solvers || selector.target.is_host) return std::nullopt;
@@ -51,8 +57,8 @@ std::optional<TeamCall> FormTeam(const Selector& selector, const Shape& shape, c
   for (const auto& [rows, columns] : demand.matrices) elements += rows * columns, padded += rows * (columns | 1);
   TeamCall call{demand.function};
   const bool is_one_thread = selector.teams != nullptr && selector.teams->are_threads();
-  if (is_one_thread && elements * size > 2 * kMaxThreadBytes) return std::nullopt;
-  if (!is_one_thread && elements * size > kMaxThreadBytes) {
+  if (elements * size > ThreadBytes(selector)) {
+    if (is_one_thread) return std::nullopt;
     call.shared_bytes = RoundUp(padded * size, 16);
     if (call.shared_bytes > TeamCall::kMaxBlockBytes) return std::nullopt;
     call.lanes = std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(demand.width)), 2, kWarpSize);
@@ -247,7 +253,7 @@ Nodes SelectTriangularSolve(Selector& selector, const Node& step) {
          .matrices = {{n, n}},
          .width = width,
          .steps = 1,
-         .updates = n * (n + 1) / 2 * (n * n * ByteSize(a->shape.type) > kMaxThreadBytes ? width : 1),
+         .updates = n * (n + 1) / 2 * (n * n * ByteSize(a->shape.type) > ThreadBytes(selector) ? width : 1),
          .library_time = Times(0.05, n)});
   }
   if (!call) return {LibrarySolve(graph, solve, a, b)};

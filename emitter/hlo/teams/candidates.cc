@@ -36,13 +36,13 @@ bool DividesWork(const Partition& partition, const Graph& body) {
   return 2 * divided >= all;
 }
 
-// For at most that many teams. One that divides the batch saves the padding, and is worth a few teams.
-int64_t ChunkFor(int64_t members, int64_t teams) {
+// For at most that many teams: the least chunk, and one that divides the batch and so needs no padding.
+void AddChunks(int64_t members, int64_t teams, std::set<int64_t>& chunks) {
   const int64_t least = CeilDiv(members, teams);
-  for (int64_t chunk = least; chunk <= least + least / 6; ++chunk) {
-    if (members % chunk == 0) return chunk;
-  }
-  return least < 16 ? least : RoundUp(least, 4);
+  int64_t divisor = least;
+  while (divisor < least + least / 2 && members % divisor != 0) ++divisor;
+  if (members % divisor == 0) chunks.insert(divisor);
+  if (members % divisor != 0 || divisor > least + least / 8) chunks.insert(least < 16 ? least : RoundUp(least, 4));
 }
 
 class Search {
@@ -64,13 +64,14 @@ class Search {
     };
     Candidate single = make(1, 1, /*are_threads=*/true);
     const bool exchange = FindNode(*single.team.graph, IsPost) != nullptr;
-    std::set<int64_t> chunks = {ChunkFor(members, multiprocessors)};
+    std::set<int64_t> chunks;
+    AddChunks(members, multiprocessors, chunks);
     if (exchange) {
       // All teams must be running at once, and a block's threads all take part.
       const int64_t chunk = CeilDiv(members, multiprocessors * kMaxBlockThreads);
       const int64_t block = block_for(CeilDiv(members, chunk), kMaxBlockThreads);
       AddThreads(chunk == 1 && members % block == 0 ? std::move(single) : make(chunk, block, true), block);
-      for (int64_t teams = multiprocessors / 2; teams >= 8; teams /= 2) chunks.insert(ChunkFor(members, teams));
+      for (int64_t teams = multiprocessors / 2; teams >= 16; teams /= 2) AddChunks(members, teams, chunks);
     } else {
       AddThreads(std::move(single), block_for(members, kMaxFreeThreads));
       for (int64_t chunk = 1; chunk <= 16 && chunk < *chunks.rbegin(); chunk *= 4) chunks.insert(chunk);

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "absl/container/node_hash_map.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "emitter/hlo/graph/rewrite.h"
 #include "emitter/hlo/selection/selection.h"
 #include "emitter/hlo/teams/candidates.h"
@@ -24,6 +26,30 @@ constexpr size_t kMaxTries = 4;
 bool CanBeInTeam(const Node& node) {
   constexpr Op kOthers[] = {Op::kConvolution, Op::kFft, Op::kSort, Op::kTopK, Op::kThunk};
   return std::ranges::count(kOthers, node.op) == 0;
+}
+
+std::vector<std::string> Remarks(const Candidate& chosen, const std::vector<Candidate>& all, const Node& loop, double plain_time) {
+  const auto& [chunks, teams, team, time] = chosen;
+  const std::string size = teams.are_threads() ? "one thread" : absl::StrCat("a block of ", teams.threads, " threads");
+  std::vector<std::string> remarks = {
+      teams.count == 1 ? absl::StrCat("one team, ", size, ", runs the loop")
+                       : absl::StrCat(teams.count, " teams, each ", size, ", run the loop on ", chunks.chunk, " each of ", chunks.members, " members")};
+  std::vector<std::string_view> places;
+  FindNode(*team.graph, [&](const Node& node) {
+    if (node.op == Op::kPost && std::ranges::count(places, node.name) == 0) places.push_back(node.name);
+    return false;
+  });
+  if (teams.count > 1)
+    remarks.push_back(places.empty() ? "each team finishes on its own" : "the teams exchange arrays for " + absl::StrJoin(places, ", "));
+  const auto per_trip = [&](double total) { return absl::StrFormat("%.2f us", total / loop.get<Loop>().likely_trips()); };
+  std::string estimates = absl::StrCat("a trip is estimated at ", per_trip(time), ", against ", per_trip(plain_time), " without teams");
+  if (!teams.are_threads()) {
+    const auto threads = std::ranges::find_if(all, [](const Candidate& other) { return other.teams.are_threads(); });
+    absl::StrAppend(&estimates, threads != all.end() ? " and " + per_trip(threads->time) + " with a thread for each member"
+                                                     : "; single threads find no batch, would exchange too much, or would need too much code");
+  }
+  remarks.push_back(estimates);
+  return remarks;
 }
 
 class TeamFormer {
@@ -86,12 +112,14 @@ class TeamFormer {
       std::ranges::rotate(candidates, candidates.begin() + *options_.team_rank % std::ssize(candidates));
       for (Candidate& candidate : candidates) candidate.time = 0;
     }
-    candidates.resize(std::min(candidates.size(), kMaxTries));
-    for (Candidate& candidate : candidates) {
+    for (Candidate& candidate : absl::MakeSpan(candidates).subspan(0, kMaxTries)) {
       const Graph& team = *candidate.team.graph;
       if (team.parameters.size() + team.results.size() > kMaxTeamArrays || team.results.empty()) continue;
       const GraphPtr selected = Select(team, options_, target_, &candidate.teams);
-      if (!FindNode(*selected, [](const Node& node) { return node.op == Op::kThunk; })) return std::move(candidate);
+      if (!FindNode(*selected, [](const Node& node) { return node.op == Op::kThunk; })) {
+        candidate.teams.remarks = Remarks(candidate, candidates, loop, PlainTime(loop));
+        return std::move(candidate);
+      }
     }
     return std::nullopt;
   }

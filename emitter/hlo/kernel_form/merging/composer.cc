@@ -51,9 +51,10 @@ Footprint Composer::InGlobalMemory(Footprint footprint) const {
 
 bool Composer::Barrier(bool whole_grid) {
   whole_grid &= kernel().is_cooperative;
-  if (!whole_grid && pending_.in_block.reads.empty() && pending_.in_block.writes.empty()) return false;
+  if (!whole_grid && pending_.in_block.reads.empty() && pending_.in_block.writes.empty() && pending_.scratch_bytes == 0) return false;
   Add({Statement::Barrier{whole_grid}});
   pending_.in_block = {};
+  pending_.scratch_bytes = pending_.threads = 0;
   if (whole_grid) pending_.in_grid = {};
   return whole_grid;
 }
@@ -100,6 +101,21 @@ void Composer::RunInBlock(const KernelPtr& stage) {
   Run(stage, OpenLoop("turn", {}, stage->blocks, 1, unrolls ? static_cast<int>(stage->blocks) : 0));
   if (stage->scratch_bytes > 0) Add({Statement::Barrier{}});
   Close();
+}
+
+void Composer::RunBeside(const KernelPtr& stage, int64_t scratch_limit, absl::FunctionRef<void()> after_barrier) {
+  if (pending_.scratch_bytes + stage->scratch_bytes > scratch_limit) Barrier(/*whole_grid=*/false);
+  Order(FootprintOf(*stage));
+  after_barrier();
+  RunInBlock(stage);
+  Statement& added = stage->blocks == 1 ? Last() : Last().blocks[0][0];
+  auto& placed = std::get<Statement::Stage>(added.action);
+  placed.first_scratch = std::exchange(pending_.scratch_bytes, pending_.scratch_bytes + stage->scratch_bytes);
+  kernel().scratch_bytes = std::max(kernel().scratch_bytes, pending_.scratch_bytes);
+  if (stage->blocks > 1 || stage->busy_threads == 0) return;
+  if (std::ranges::none_of(stage->buffers, [&](const BufferArg& use) { return IsInRegisters(use.buffer); }))
+    placed.first_thread = pending_.threads % kernel().threads;
+  pending_.threads += RoundUp(stage->busy_threads, kWarpSize);
 }
 
 void Composer::Transfer(BufferRef buffer, bool is_inward) {

@@ -15,6 +15,8 @@ class Composer : public Builder {
   // What has been touched since the last barrier of each kind.
   struct Pending {
     Footprint in_block, in_grid;
+    // What RunBeside() has handed out.
+    int64_t scratch_bytes = 0, threads = 0;
   };
 
   // Before anything uses the buffer.
@@ -39,6 +41,8 @@ class Composer : public Builder {
   void Run(const KernelPtr& stage, const Index& block, absl::FunctionRef<void()> at_wait = [] {});
   // Runs all of its blocks in this one.
   void RunInBlock(const KernelPtr& stage);
+  // Orders it too, and where it can gives it other warps and other scratch than the stages since the last barrier.
+  void RunBeside(const KernelPtr& stage, int64_t scratch_limit, absl::FunctionRef<void()> after_barrier);
   void Transfer(BufferRef buffer, bool is_inward);
 
  private:

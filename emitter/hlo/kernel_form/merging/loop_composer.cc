@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/strings/str_cat.h"
+
 namespace thunkrt::hlo::form {
 namespace {
 
@@ -16,6 +18,21 @@ bool IsLong(const Task& task, double times) {
   return times > kMaxBlindTrips || std::ranges::any_of(task.bodies, [&](const Tasks& body) {
            return std::ranges::any_of(body, [&](const Task& inner) { return IsLong(inner, times); });
          });
+}
+
+std::string DescribeHomes(const Kernel& kernel) {
+  int64_t in_registers = 0, in_shared = 0;
+  for (const Home& home : kernel.homes) {
+    in_shared += home.kind == Home::Kind::kShared;
+    in_registers += home.kind == Home::Kind::kRegisters || home.kind == Home::Kind::kLocal;
+  }
+  return absl::StrCat("arrays kept on chip: ", in_registers, " in registers or local memory, ", in_shared,
+                      " in shared memory (", kernel.shared_bytes(), " bytes)");
+}
+
+void LoopComposer::Mark(std::string name, const Task& task) {
+  out_.Add({Statement::Mark{out_.kernel().parts.size()}});
+  out_.kernel().parts.emplace_back(std::move(name), task.origin);
 }
 
 void LoopComposer::BeginPolling() {
@@ -97,6 +114,7 @@ double LoopComposer::AddBranch(const Launch& launch) {
     time += Add(launch.bodies[i]);
     after.in_block.Add(out_.pending().in_block);
     after.in_grid.Add(out_.pending().in_grid);
+    after.scratch_bytes = std::max(after.scratch_bytes, out_.pending().scratch_bytes);
   }
   out_.Close();
   out_.pending() = std::move(after);

@@ -8,6 +8,9 @@ namespace thunkrt::hlo::form {
 // Whether some stage may run so often that the kernel must look at the stop flag.
 bool IsLong(const Task& task, double times = 1);
 
+// For people: how much of its data a block keeps on chip.
+std::string DescribeHomes(const Kernel& kernel);
+
 class LoopComposer {
  protected:
   explicit LoopComposer(const Merging& merging) : merging_(merging) {}
@@ -21,6 +24,8 @@ class LoopComposer {
   virtual double AddCall(const Task& task) = 0;
   double TimeOf(bool grid_barrier) const { return grid_barrier ? merging_.target.grid_barrier_time : 0; }
 
+  // For a profile: what follows is this part of the kernel. It comes after the barrier that the part before ends in.
+  void Mark(std::string name, const Task& task);
   // Comes before any loop.
   void BeginPolling();
   // After something that may have stopped the run.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
 #include "base/math.h"
 #include "emitter/hlo/kernel_form/merging/host_calls.h"
 
@@ -41,6 +42,7 @@ std::optional<double> PersistentKernel::Build(BufferRef verdict) {
   ChooseHomes();
   out_.Wait();
   BeginPolling();
+  Mark("start", *root_.task);
   Buffers kept;
   for (const BufferRef result : root_.task->results) {
     out_.Use(ReadWrite(result));
@@ -112,6 +114,7 @@ bool PersistentKernel::RunsInBlock(const Launch& stage) const {
 double PersistentKernel::AddStage(const Launch& launch) {
   const KernelPtr& stage = kernels_[&launch];
   const double wait = TimeOf(out_.Order(*stage));
+  Mark(stage->stem, *launch.task);
   if (RunsInBlock(launch)) {
     out_.RunInBlock(stage);
   } else {
@@ -137,6 +140,7 @@ double PersistentKernel::AddStage(const Launch& launch) {
 
 // A call of the host takes as long wherever it stands, and so adds nothing to the estimate.
 double PersistentKernel::AddCall(const Task& task) {
+  Mark("callback", task);
   AddHostCall(out_, task);
   PollSoon();
   return 0;
@@ -149,6 +153,8 @@ Expr PersistentKernel::AsksToStop() {
 }
 
 std::shared_ptr<Kernel> PersistentKernel::Finish() {
+  out_.kernel().remarks.push_back(absl::StrCat(out_.kernel().is_cooperative ? "the whole grid" : "one block",
+                                               " does each stage in turn; ", DescribeHomes(out_.kernel())));
   out_.kernel().stem = root_.task->get<Task::Loop>() ? "resident_loop" : "resident_branch";
   return out_.Finish();
 }

@@ -16,6 +16,8 @@ constexpr int64_t kMaxCopiedElements = 8;
 constexpr int64_t kMaxLocalBytes = 8 << 10;
 // Where teams outnumber the multiprocessors, each takes only so much shared memory that this many threads fit on one.
 constexpr int64_t kWantedThreads = 1024;
+// Lets several reductions go without a barrier between them.
+constexpr int64_t kScratchToShare = 8 << 10;
 
 class HomeChooser {
  public:
@@ -49,13 +51,16 @@ class HomeChooser {
       scratch = std::max(scratch, kernels.back()->scratch_bytes);
     }
     const int64_t crowd = std::min(CeilDiv(teams_.count, merging_.target.multiprocessors), kWantedThreads / teams_.threads);
-    const int64_t budget = merging_.target.shared_bytes / crowd - scratch;
+    result_.scratch_limit = scratch > 0 && crowd == 1 ? std::max(scratch, kScratchToShare) : scratch;
+    const int64_t budget = merging_.target.shared_bytes / crowd - result_.scratch_limit;
     Buffers in_shared;
     for (const BufferRef buffer : SmallestFirst()) {
       if (!shared_.contains(buffer)) {
         KeepLocal(buffer);
         continue;
       }
+      // A store to global memory holds no thread up.
+      if (!read_.contains(buffer) && std::ranges::count(root_.get<Task::InTeams>()->inside.destinations, buffer) > 0) continue;
       out_.KeepInShared(buffer);
       if (!pinned_.contains(buffer)) in_shared.push_back(buffer);
     }
@@ -78,6 +83,12 @@ class HomeChooser {
           if (buffer.shape().elements() > 0 && known_.insert(buffer).second) result_.buffers.push_back(buffer);
           if (!HasKernel(task) && (task.bodies.empty() || buffers == &touched.reads)) pinned_.insert(buffer);
         }
+      }
+      if (const auto* compute = task.get<Task::Compute>()) {
+        for (const auto& input : compute->fusion->groups[compute->group].inputs)
+          read_.insert((*compute->buffers)[input.first->id]);
+      } else {
+        read_.insert(touched.reads.begin(), touched.reads.end());
       }
       result_.written.insert(touched.writes.begin(), touched.writes.end());
       if (task.get<Task::Call>()) shared_.insert(touched.writes.begin(), touched.writes.end());
@@ -130,6 +141,8 @@ class HomeChooser {
   TeamStages result_;
   std::vector<const Task*> stages_;
   absl::flat_hash_set<BufferRef> known_;
+  // Other than by an update.
+  absl::flat_hash_set<BufferRef> read_;
   // What cannot be local, and what cannot be spread over the threads' registers.
   absl::flat_hash_set<BufferRef> shared_, pinned_;
 };

@@ -13,6 +13,8 @@ struct TeamStages {
   // All that the team touches, in the order of the text, apart from counters and empty arrays.
   Buffers buffers;
   absl::flat_hash_set<BufferRef> written;
+  // The most scratch that the stages between two barriers may take together.
+  int64_t scratch_limit = 0;
 };
 
 // Generates the stages of a Task::InTeams, and gives homes in `out`, whose launch is set. What gets none stays in global

@@ -5,27 +5,18 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "base/math.h"
 #include "base/status.h"
 #include "emitter/hlo/graph/combiners.h"
 #include "emitter/hlo/kernel_form/merging/loop_composer.h"
 #include "emitter/hlo/kernel_form/merging/team_homes.h"
+#include "emitter/hlo/kernel_form/merging/team_order.h"
 
 namespace thunkrt::hlo::form {
 namespace {
 
 constexpr std::string_view kTeamNumber = "team_number";
-
-// As LoopComposer takes them.
-Launches AsStages(const Tasks& tasks) {
-  Launches launches;
-  for (const Task& task : tasks) {
-    Launch& launch = launches.emplace_back(Launch{&task});
-    if (HasKernel(task)) launch.chains = {{{&task}}};
-    for (const Tasks& body : task.bodies) launch.bodies.push_back(AsStages(body));
-  }
-  return launches;
-}
 
 class TeamKernel final : LoopComposer {
  public:
@@ -47,17 +38,20 @@ class TeamKernel final : LoopComposer {
     kernel.needs_all_blocks = !sites_.empty() && kernel.blocks > 1;
     kernel.polls = IsLong(root_) || !sites_.empty();
     BeginPolling();
+    Mark("fetch", root_);
 
     for (const BufferRef buffer : stages_.buffers) {
       if (kernel.HomeOf(buffer) != nullptr && !stages_.written.contains(buffer)) out_.Transfer(buffer, /*is_inward=*/true);
     }
     if (!teams_.are_threads()) out_.Add({Statement::Barrier{}});
-    Add(AsStages(root_.bodies[0]));
+    Add(InBarrierOrder(root_.bodies[0], kernel));
     out_.Barrier(/*whole_grid=*/false);
+    Mark("write_back", root_);
     for (const BufferRef result : inside.destinations) {
       if (kernel.HomeOf(result) != nullptr) out_.Transfer(result, /*is_inward=*/false);
     }
     kernel.stem = "resident_teams";
+    AddRemarks();
     kernel.work = SaturatingMul(kernel.work, teams_.count);
     return out_.Finish();
   }
@@ -118,8 +112,7 @@ class TeamKernel final : LoopComposer {
 
   double AddStage(const Launch& launch) override {
     const KernelPtr& stage = stages_.kernels.at(launch.task);
-    out_.Order(*stage);
-    out_.RunInBlock(stage);
+    out_.RunBeside(stage, stages_.scratch_limit, [&] { Mark(stage->stem, *launch.task); });
     const Target& target = merging_.target;
     const int64_t crowd = teams_.are_threads() ? std::max<int64_t>(teams_.count / target.multiprocessors, 128) : 1;
     return (stage->threads > 1 ? target.local_stage_time : 0) + target.WorkTime(SaturatingMul(stage->work, crowd), 1);
@@ -132,6 +125,7 @@ class TeamKernel final : LoopComposer {
     const Site& site = sites_.at(&post);
     const BufferRef array = posts ? task.get<Task::Call>()->operands[0] : task.get<Task::Call>()->results[0];
     out_.Order(posts ? Footprint{.reads = {array}} : Footprint{.writes = {array}});
+    Mark(std::string(step.traits().name), task);
     if (posts) out_.Add({Statement::Assign{site.round, Binary(Variable(site.round), "+", Number(1))}});
 
     const Exchange::Kind kind = step.get<Exchange>().kind;
@@ -168,6 +162,16 @@ class TeamKernel final : LoopComposer {
     operands.push_back(ScratchAt(0));
     int64_t& scratch = out_.kernel().scratch_bytes;
     scratch = std::max(scratch, RoundUp(shape.bytes() + 1, 16) * teams_.block_threads / kWarpSize);
+  }
+
+  void AddRemarks() {
+    Kernel& kernel = out_.kernel();
+    kernel.remarks = teams_.remarks;
+    std::vector<std::string> left;
+    for (const BufferRef buffer : stages_.buffers) {
+      if (kernel.HomeOf(buffer) == nullptr) left.push_back(buffer.shape().ToString());
+    }
+    kernel.remarks.push_back(absl::StrCat(DescribeHomes(kernel), "; in global memory: ", left.empty() ? "none" : absl::StrJoin(left, ", ")));
   }
 
   Expr AsksToStop() override {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/math.h"
+#include "emitter/hlo/graph/combiners.h"
 
 namespace thunkrt::hlo::form {
 
@@ -140,6 +141,18 @@ ItemFunction GroupBuilder::DefineItem(const Node& step) {
             Exprs results = Apply(*step.graphs[0], arguments);
             return compares ? results[0] : Record(type, std::move(results));
           })};
+}
+
+std::optional<Expr> GroupBuilder::AddProduct(const Node& step, const Index& index, Expr total) {
+  if (!team_ || !team_->has_slices || !IsFloat(step.results[0]->shape.type) || MonoidOf(*step.graphs[0]) != "Add")
+    return std::nullopt;
+  const Node* term = step.operands[0];
+  Index at = index;
+  for (; term->is_static_view() && Computes(term); term = term->operands[0]) at = PositionIn(*term, space().Rejoined(at));
+  if (!term->is_virtual || !term->Calls("Multiply")) return std::nullopt;
+  Exprs operands = Elements(term->operands, at);
+  operands.push_back(std::move(total));
+  return Call("Fma", {}, std::move(operands));
 }
 
 Index GroupBuilder::OneThreadEach(int64_t count) {

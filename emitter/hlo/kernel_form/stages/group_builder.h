@@ -53,6 +53,8 @@ class GroupBuilder : public Builder {
   // Calls a combiner or comparator on scalars.
   Exprs Apply(const Graph& function, const Exprs& arguments);
   ItemFunction DefineItem(const Node& step);
+  // If a team reduces the terms of a real product: `total` plus that term, rounded once.
+  std::optional<Expr> AddProduct(const Node& step, const Index& index, Expr total);
 
   // As the function below, with the team's threads or else a good number.
   Index OneThreadEach(int64_t count);

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/math.h"
+#include "emitter/hlo/graph/combiners.h"
 #include "emitter/hlo/kernel_form/stages/group_builder.h"
 
 namespace thunkrt::hlo::form {
@@ -135,6 +136,7 @@ class RowsBuilder {
     const int64_t fastest = r_.across_rows ? layout_.rows_per_block : layout_.lanes;
     builder_.SetLaunch(blocks, layout_.lanes * layout_.rows_per_block);
     builder_.SetWidth(layout_.width);
+    if (SlotsOf(layout_, r_) == 0) builder_.kernel().busy_threads = r_.rows * layout_.lanes;
     const Index near = builder_.space().Mod(builder_.thread(), fastest);
     const Index far = builder_.space().Div(builder_.thread(), fastest);
     lane_ = builder_.DefineIndex("lane", layout_.lanes, ValueOf(r_.across_rows ? far : near));
@@ -182,6 +184,10 @@ class RowsBuilder {
       }
       for (size_t s = 0; s < steps.size(); ++s) {
         for (int i = 0; i < layout_.width; ++i) {
+          if (const std::optional<Expr> sum = builder_.AddProduct(*steps[s], first + i, Field(Variable(totals[s]), 0))) {
+            builder_.Add({Statement::Assign{totals[s], Record(items[s].type, {*sum})}});
+            continue;
+          }
           const Exprs next = builder_.Elements(ReducedBy(*steps[s]), first + i);
           builder_.Add({Statement::Assign{
               totals[s], Call(items[s].function.name, {}, {Variable(totals[s]), Record(items[s].type, next)})}});
@@ -194,7 +200,8 @@ class RowsBuilder {
             totals[s], Call("ReduceInOrder", {layout_.lanes, r_.columns}, {Variable(totals[s]), items[s].function})}});
       } else if (layout_.lanes > 1) {
         const int64_t bytes = SlotsOf(layout_, r_) * ItemBytes(*steps[s]);
-        Exprs operands = {Variable(totals[s]), items[s].function};
+        const bool commutes = !MonoidOf(*steps[s]->graphs[0]).empty();
+        Exprs operands = {Variable(totals[s]), commutes ? Call("Commuting", {}, {items[s].function}) : items[s].function};
         if (bytes > 0) operands.push_back(ScratchAt(builder_.Scratch(bytes)));
         builder_.Add({Statement::Collective{totals[s], Call(r_.across_rows ? "ReduceAcross" : "ReduceAlong",
                                                             {layout_.lanes, layout_.rows_per_block}, operands)}});

@@ -61,6 +61,10 @@ class SerialBuilder {
     }
     ForEach(columns, columns, [&](const Index& column) {
       for (size_t s = 0; s < steps.size(); ++s) {
+        if (const std::optional<Expr> sum = builder_.AddProduct(*steps[s], first + column, totals[s][0])) {
+          builder_.Add({Statement::Assign{totals[s][0].name, *sum}});
+          continue;
+        }
         // A combiner may give back one of its arguments, which must not change under it.
         Exprs arguments;
         for (size_t i = 0; i < totals[s].size(); ++i)

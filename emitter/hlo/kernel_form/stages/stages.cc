@@ -96,6 +96,7 @@ Index OneThreadEach(Builder& builder, int64_t count, int64_t threads) {
     return count == 1 ? Index{} : builder.OpenLoop("item", {}, count, 1, unroll);
   }
   builder.SetLaunch(CeilDiv(count, threads), threads);
+  builder.kernel().busy_threads = count;
   const Index item =
       builder.DefineIndex("item", RoundUp(count, threads), ValueOf(builder.block() * threads + builder.thread()));
   if (count % threads != 0) builder.LeaveIf(Compare(item, ">=", count));

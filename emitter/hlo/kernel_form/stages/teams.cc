@@ -38,6 +38,7 @@ Seat SeatInWarp(GroupBuilder& builder, const TeamCall& call, int64_t teams) {
   const int64_t warps = std::min({wanted, all_warps, TeamCall::kMaxBlockBytes / (teams_per_warp * call.shared_bytes)});
   builder.SetLaunch(CeilDiv(all_warps, warps), builder.team() ? builder.team()->threads : warps * kWarpSize);
   if (builder.kernel().threads > warps * kWarpSize) builder.LeaveIf(Compare(builder.thread(), ">=", warps * kWarpSize));
+  builder.kernel().busy_threads = warps * kWarpSize;
   const int64_t per_block = warps * teams_per_warp;
   const Index own =
       builder.DefineIndex("own_team", per_block, ValueOf(builder.space().Div(builder.thread(), call.lanes)));
