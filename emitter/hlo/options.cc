@@ -15,6 +15,7 @@ constexpr HloSwitch kSwitches[] = {
     {"generate_products", &HloOptions::generate_products, "Generate the kernel of a product with a vector"},
     {"update_in_place", &HloOptions::update_in_place, "Let a result take over the memory of what it replaces"},
     {"count_loops", &HloOptions::count_loops, "Turn a loop whose trip count is known into a For"},
+    {"move_out_of_loops", &HloOptions::move_out_of_loops, "Do before a loop, or a trip earlier, what need not wait"},
     {"skinny_products", &HloOptions::skinny_products, "Generate the kernel of a small product with few rows"},
     {"read_early", &HloOptions::read_early, "Read weights while the kernel before still runs"},
     {"alternate_state", &HloOptions::alternate_state, "Let loop state alternate between two buffers, not be copied"},

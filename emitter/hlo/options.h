@@ -23,6 +23,7 @@ struct HloOptions {
   bool generate_products = true;
   bool update_in_place = true;
   bool count_loops = true;
+  bool move_out_of_loops = true;
   bool skinny_products = true;
   bool read_early = true;
   bool alternate_state = true;

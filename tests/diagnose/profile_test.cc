@@ -1,5 +1,6 @@
 #include "diagnose/profile.h"
 
+#include "diagnose/explain.h"
 #include "tests/support/harness.h"
 #include "tests/support/programs.h"
 
@@ -47,6 +48,33 @@ TEST_P(ProfileTest, CountsCallsTripsAndWorkAndPutsTheTimeWhereItWasSpent) {
   }
   EXPECT_THAT(report.ToTrace(), HasSubstr(R"("name":"body[0] kernel \"\"\\x0a\": sleep(n) -> (n) (model.hlo:12))"));
   EXPECT_THAT(report.ToTrace(), HasSubstr(R"("args":{"trip":19})"));
+}
+
+std::string Staged(std::string_view last_parameter) {
+  return absl::StrCat(R"(modules { name: "m" source: "__global__ void two(int* x\n#ifdef THUNKRT_PROFILE_STAGES\n)", last_parameter,
+                      R"(\n#define ADD(i, n) log[i] += n\n#else\n#define ADD(i, n)\n#endif\n) { *x = 1;"
+      " for (auto end = thunkrt::Nanoseconds() + 1000000; thunkrt::Nanoseconds() < end;) {}"
+      " ADD(0, 1); ADD(1, 10); ADD(2, 5); ADD(3, 30); }" })",
+                      Declare("x", "s32[]", "OUTPUT"),
+                      Thunks({For(2, "", {R"(kernel { module: "m" name: "two" launch { grid: 1 block: 1 } args { write: "x" }
+                          stages { name: "small" } stages { name: "large" origin: "model.py:7" } remarks: "hand-made" })"})}));
+}
+
+TEST_P(ProfileTest, DividesAKernelsTimeAmongItsStages) {
+  const auto executor = Must(Load(Staged(", uint64_t* log")));
+  const ProfileReport report = Must(diagnose::Profile(*executor, {}));
+  const ProfileReport::Entry& kernel = report.thunks[1];
+  ASSERT_EQ(kernel.stages.size(), 2);
+  EXPECT_EQ(kernel.stages[0].stage->name, "large");
+  EXPECT_EQ(kernel.stages[0].calls, 10);
+  EXPECT_DOUBLE_EQ(kernel.stages[0].seconds, 0.75 * kernel.seconds);
+  EXPECT_THAT(report.ToString(), ::testing::ContainsRegex("largest first:.*stage \"large\" from model.py:7.*stage \"small\""));
+  EXPECT_THAT(Must(diagnose::Explain(*executor)).ToString(), HasSubstr("- hand-made"));
+}
+
+TEST_P(ProfileTest, RefusesStagesThatTheKernelCannotTime) {
+  const auto executor = Must(Load(Staged(", uint64_t* log, int more")));
+  EXPECT_TRUE(Fails(diagnose::Profile(*executor, {}), {"thunks[0].body[0]", "takes no last uint64_t*"}));
 }
 
 TEST_P(ProfileTest, StopsAnEndlessLoop) {

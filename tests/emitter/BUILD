@@ -12,6 +12,7 @@ cc_test(
     ),
     visibility = ["//:__pkg__"],
     deps = [
+        "//diagnose",
         "//emitter:program_builder",
         "//emitter/hlo",
         "//emitter/hlo/graph",

@@ -61,6 +61,34 @@ int64_t SourceBytes(const ProgramPtr& program) {
   return bytes;
 }
 
+Arrays InputsFor(const Program& program) {
+  Arrays inputs;
+  uint32_t seed = 1;
+  for (const Buffer* buffer : program.parameters()) {
+    if (buffer->role == Role::kOutput) continue;
+    HostArray array(buffer->shape);
+    for (int64_t i = 0; i < buffer->shape.elements(); ++i) {
+      const uint32_t random = (seed = seed * 1664525 + 1013904223) >> 16;
+      array.Set(i, IsInteger(buffer->shape.type) ? random % 5 - 1.0 : random % 9 / 8.0 - 0.5);
+    }
+    inputs.emplace(buffer->name, std::move(array));
+  }
+  return inputs;
+}
+
+void ExpectClose(const Arrays& got, const Arrays& want) {
+  ASSERT_EQ(got.size(), want.size());
+  for (const auto& [name, array] : want) {
+    const double tolerance = IsInteger(array.shape().type) ? 0 : 1e-4;
+    EXPECT_EQ(FindDifference(got.at(name), array, {tolerance, tolerance / 10}), std::nullopt) << name;
+  }
+}
+
+Arrays HloTest::RunHlo(std::string_view text, const HloOptions& options) const {
+  const ProgramPtr program = Must(Emit(text, options));
+  return Must(RunOnce(*Must(Load(program)), InputsFor(*program)));
+}
+
 void HloTest::Check(std::string_view text, const std::vector<std::string>& inputs,
                     const std::vector<std::string>& results) const {
   for (const HloOptions& options : {HloOptions{}, WithoutOptimisations({})}) {

@@ -27,12 +27,19 @@ std::string EmitText(std::string_view text, const HloOptions& options = {});
 std::string Outline(const ProgramPtr& program);
 int64_t SourceBytes(const ProgramPtr& program);
 
+// Integers from -1 to 3, and eighths up to 1/2 in size, whose products and sums are exact in any order.
+Arrays InputsFor(const Program& program);
+// Integers must be equal.
+void ExpectClose(const Arrays& got, const Arrays& want);
+
 class HloTest : public ProgramTest {
  protected:
   // Runs with all optimisations and with none. Inputs and results are literals, in order. Floats may be off by a
   // millionth; to test their bits, bitcast-convert them.
   void Check(std::string_view text, const std::vector<std::string>& inputs,
              const std::vector<std::string>& results) const;
+  // On InputsFor() the program.
+  Arrays RunHlo(std::string_view text, const HloOptions& options) const;
 };
 
 }  // namespace thunkrt::testing

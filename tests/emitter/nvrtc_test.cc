@@ -38,6 +38,14 @@ TEST(NvrtcTest, OptimisedKernels) {
   for (const Sample& sample : Samples()) ExpectCompiles(sample.text);
 }
 
+TEST(NvrtcTest, Teams) {
+  for (const std::string& text : {UnevenTrips(5000, 3), UnevenTrips(300, 70), Descent(5003, 21), Descent(16384, 130),
+                                  UnevenTrips(5000, 3, "n2 = s32[$M] add(s2, top)")}) {
+    EXPECT_THAT(EmitText(text), ::testing::HasSubstr("resident_teams"));
+    ExpectCompiles(text);
+  }
+}
+
 TEST(NvrtcTest, PersistentKernelsThatCallTheHost) {
   for (const std::string_view size : {"64", "100000"}) {
     const std::string loop = R"(

@@ -1,7 +1,6 @@
 // Each optimisation for speed changes the thunks as it says, and leaves the results alone.
 #include <future>
 
-#include "format/compare.h"
 #include "tests/emitter/emitted.h"
 #include "tests/emitter/samples.h"
 
@@ -12,34 +11,10 @@ using ::testing::AllOf;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-// Integers from -1 to 3, and eighths up to 1/2 in size, whose products and sums are exact in any order.
-Arrays InputsFor(const Program& program) {
-  Arrays inputs;
-  uint32_t seed = 1;
-  for (const Buffer* buffer : program.parameters()) {
-    if (buffer->role == Role::kOutput) continue;
-    HostArray array(buffer->shape);
-    for (int64_t i = 0; i < buffer->shape.elements(); ++i) {
-      const uint32_t random = (seed = seed * 1664525 + 1013904223) >> 16;
-      array.Set(i, IsInteger(buffer->shape.type) ? random % 5 - 1.0 : random % 9 / 8.0 - 0.5);
-    }
-    inputs.emplace(buffer->name, std::move(array));
-  }
-  return inputs;
-}
-
-void ExpectClose(const Arrays& got, const Arrays& want) {
-  ASSERT_EQ(got.size(), want.size());
-  for (const auto& [name, array] : want) {
-    const double tolerance = IsInteger(array.shape().type) ? 0 : 1e-4;
-    EXPECT_EQ(FindDifference(got.at(name), array, {tolerance, tolerance / 10}), std::nullopt) << name;
-  }
-}
-
 TEST(SwitchTest, EachChangesTheThunks) {
   for (const Sample& sample : Samples()) {
     // Or it would hide what the others do to a loop.
-    HloOptions options{.resident_loops = sample.optimisation == "resident_loops"};
+    HloOptions options{.resident_loops = sample.optimisation == "resident_loops", .team_loops = false};
     EXPECT_EQ(Outline(Must(Emit(sample.text, options))), sample.with) << sample.name;
     const std::string with = EmitText(sample.text, options);
     ASSERT_TRUE(SetHloSwitch(options, sample.optimisation, false).ok());
@@ -64,19 +39,16 @@ TEST(SwitchTest, OnlyWhatNoThunkWritesIsReadEarly) {
 }
 
 TEST(SwitchTest, TheSizeDecidesHowALoopRuns) {
-  EXPECT_THAT(EmitText(Solver("999")), AllOf(HasSubstr("resident_loop"), Not(HasSubstr("cooperative: true"))));
-  EXPECT_THAT(EmitText(Solver("200003")), AllOf(HasSubstr("resident_loop"), HasSubstr("cooperative: true")));
-  EXPECT_THAT(EmitText(Solver("20000003")), Not(HasSubstr("resident_loop")));
-  EXPECT_THAT(EmitText(Solver("999"), {.target = "host"}), Not(HasSubstr("resident_loop")));
+  for (const bool teams : {false, true}) {
+    const auto emitted = [&](std::string_view size) { return EmitText(Solver(size), {.team_loops = teams}); };
+    EXPECT_THAT(emitted("999"), AllOf(HasSubstr("resident_"), Not(HasSubstr("cooperative: true"))));
+    EXPECT_THAT(emitted("200003"), AllOf(HasSubstr("resident_"), HasSubstr("cooperative: true")));
+    EXPECT_THAT(emitted("20000003"), Not(HasSubstr("resident_")));
+  }
+  EXPECT_THAT(EmitText(Solver("999"), {.target = "host"}), Not(HasSubstr("resident_")));
 }
 
-class OptimisationTest : public ProgramTest {
- protected:
-  Arrays RunHlo(std::string_view text, const HloOptions& options) const {
-    const ProgramPtr program = Must(Emit(text, options));
-    return Must(RunOnce(*Must(Load(program)), InputsFor(*program)));
-  }
-};
+class OptimisationTest : public HloTest {};
 ON_EVERY_TARGET(OptimisationTest);
 
 TEST_P(OptimisationTest, ResultsAreThoseOfThePlainProgram) {
@@ -89,7 +61,7 @@ TEST_P(OptimisationTest, ResultsAreThoseOfThePlainProgram) {
 TEST_P(OptimisationTest, AProgramForAnotherSizeOfGpuIsStillRight) {
   const std::string text = Solver("20011");
   const Arrays want = RunHlo(text, WithoutOptimisations({.target = "host"}));
-  for (const int64_t multiprocessors : {7, 4096}) ExpectClose(RunHlo(text, {.multiprocessors = multiprocessors}), want);
+  for (const int64_t multiprocessors : {7, 4096}) ExpectClose(RunHlo(text, {.team_loops = false, .multiprocessors = multiprocessors}), want);
 }
 
 TEST_P(OptimisationTest, APersistentKernelCanBeStoppedAndRunAgain) {
@@ -98,8 +70,8 @@ TEST_P(OptimisationTest, APersistentKernelCanBeStoppedAndRunAgain) {
                                          .dims = dims,
                                          .test = "go = pred[] compare(s1, i), direction=NE",
                                          .body = "n0 = s32[$] not(s0) n1 = s32[] copy(s1)"});
-    ASSERT_THAT(EmitText(text), HasSubstr("resident_loop"));
-    const auto executor = Must(Load(Must(Emit(text))));
+    ASSERT_THAT(EmitText(text, {.team_loops = false}), HasSubstr("resident_loop"));
+    const auto executor = Must(Load(Must(Emit(text, {.team_loops = false}))));
     const std::string type = absl::StrCat("s32[", dims, "]");
     const auto run = [&](std::string_view trips, const RunOptions& options) {
       return RunOnce(*executor, {{"in0", Literal(type, "5")}, {"in1", Literal("s32[]", trips)}}, options);
@@ -111,16 +83,18 @@ TEST_P(OptimisationTest, APersistentKernelCanBeStoppedAndRunAgain) {
 
 // Together they want more blocks than a GPU holds.
 TEST_P(OptimisationTest, PersistentKernelsShareTheDevice) {
-  const ProgramPtr program = Must(on_gpu() ? Emit(Solver("400009")) : Emit(Solver("20011"), {.multiprocessors = 7}));
-  const Arrays inputs = InputsFor(*program);
-  const Arrays want = Must(RunOnce(*Must(Load(program)), inputs));
-  std::vector<std::future<void>> threads(on_gpu() ? 6 : 2);
-  for (std::future<void>& thread : threads) {
-    thread = std::async(std::launch::async, [&, executor = Must(Load(program))] {
-      for (int run = 0; run < (on_gpu() ? 20 : 1); ++run) EXPECT_EQ(Must(RunOnce(*executor, inputs)), want);
-    });
+  for (const bool teams : {false, true}) {
+    const ProgramPtr program = Must(Emit(Solver(on_gpu() ? "400009" : "20011"), {.team_loops = teams, .multiprocessors = on_gpu() ? device()->description().limits.multiprocessors : 7}));
+    const Arrays inputs = InputsFor(*program);
+    const Arrays want = Must(RunOnce(*Must(Load(program)), inputs));
+    std::vector<std::future<void>> threads(on_gpu() ? 6 : 2);
+    for (std::future<void>& thread : threads) {
+      thread = std::async(std::launch::async, [&, executor = Must(Load(program))] {
+        for (int run = 0; run < (on_gpu() ? 20 : 1); ++run) EXPECT_EQ(Must(RunOnce(*executor, inputs)), want);
+      });
+    }
+    for (std::future<void>& thread : threads) thread.get();
   }
-  for (std::future<void>& thread : threads) thread.get();
 }
 
 }  // namespace

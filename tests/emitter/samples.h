@@ -18,6 +18,8 @@ struct LoopText {
   std::string_view body;
   // Other computations.
   std::string_view before;
+  // Otherwise the number of trips is the last result.
+  bool hides_trips = false;
 };
 std::string LoopModule(const LoopText& loop);
 
@@ -25,6 +27,12 @@ std::string LoopModule(const LoopText& loop);
 std::string Stencil(std::string_view dims, int trips);
 // Shrinks an array until the sum of its squares is small.
 std::string Solver(std::string_view dims);
+
+// A vmapped while: each of `members` grows its row of `size` until the largest element is large, and notes that
+// element of each trip in a history. `extra` is more of the body, and must define n2 from s2, which is s32[members].
+std::string UnevenTrips(int members, int size, std::string_view extra = "n2 = s32[$M] copy(s2)");
+// Gradient descent on rows of data, of which all share the weights.
+std::string Descent(int rows, int features);
 
 struct Sample {
   std::string name;

@@ -251,7 +251,7 @@ kernel e_sum_y blocks=1 threads=32
   v3 = load in0[lane + row * 32 + 16]
   v4: f32 = Exp(v3)
   total0 = combine0(total0, {v4})
-  total0 = ReduceAlong<16, 2>(total0, combine0)
+  total0 = ReduceAlong<16, 2>(total0, Commuting(combine0))
   v5: f32 = Divide(v2, total0.0)
   store out0[lane + row * 32] = v5
   v6: f32 = Divide(v4, total0.0)
@@ -260,7 +260,7 @@ kernel e_sum_y blocks=1 threads=32
 }
 
 TEST(StepTest, ALoopsStagesShareAKernel) {
-  EXPECT_EQ(After("kernel_form", kLoop), R"(
+  EXPECT_EQ(After("kernel_form", kLoop, {.team_loops = false}), R"(
 copy (in0) -> w
 kernel resident_loop blocks=1 threads=256
   e lives in registers
@@ -285,13 +285,14 @@ copy (w) -> out0
 }
 
 TEST(StepTest, TwoStagesPassAValueInRegistersWithNoStoreBetween) {
-  const std::string source = After("printing", kLoop);
+  const std::string source = After("printing", kLoop, {.team_loops = false});
   const size_t first = source.find("Sin(");
   const size_t second = source.find("Multiply(");
   ASSERT_LT(first, second);
   EXPECT_EQ(source.substr(first, second - first), R"(Sin(v0);
       registers0[0] = v1;
     }
+    HLO_BEGIN_STAGE(2);
     {
       const int32_t item = thread;
       const float v0 = registers0[0];

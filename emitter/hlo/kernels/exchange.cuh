@@ -96,9 +96,13 @@ struct Totals {
 template <int kThreads, typename T, int kElements, typename Monoid>
 __device__ inline Totals<T, kElements> TotalsOfBlock(Totals<T, kElements> own, bool counts, int count, Monoid monoid,
                                                      void* scratch) {
-  if constexpr (kSame<T, bool> && kElements == 1) {
-    const int votes = __syncthreads_count(counts && own.at[0]);
-    return {{!monoid(true, false) ? votes == count : monoid(true, true) ? votes > 0 : votes % 2 == 1}};
+  if constexpr (kSame<T, bool>) {
+#pragma unroll
+    for (bool& vote : own.at) {
+      const int votes = __syncthreads_count(counts && vote);
+      vote = !monoid(true, false) ? votes == count : monoid(true, true) ? votes > 0 : votes % 2 == 1;
+    }
+    return own;
   } else {
     struct Item {
       Totals<T, kElements> totals;

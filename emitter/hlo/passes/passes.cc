@@ -9,6 +9,7 @@ absl::Span<const Pass> Passes() {
       {"count_initial_once", CountInitialOnce},  {"find_prefix_scans", FindPrefixScans},
       {"widen_accumulators", WidenAccumulators}, {"take_masks_from_results", TakeMasksFromResults},
       {"shrink_updates", ShrinkUpdates},
+      {"hoist_invariants", HoistInvariants}, {"carry_votes", CarryVotes},
       {"unpack_small_types", UnpackSmallTypes},
   };
   return kPasses;

@@ -20,6 +20,6 @@ struct Pass {
 absl::Span<const Pass> Passes();
 
 PassFunction FoldBranches, SimplifySigns, DropDeadState, SimplifyLoops, CountInitialOnce, FindPrefixScans,
-    WidenAccumulators, TakeMasksFromResults, ShrinkUpdates, UnpackSmallTypes;
+    WidenAccumulators, TakeMasksFromResults, ShrinkUpdates, HoistInvariants, CarryVotes, UnpackSmallTypes;
 
 }  // namespace thunkrt::hlo

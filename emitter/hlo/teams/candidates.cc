@@ -6,6 +6,7 @@
 
 #include "base/math.h"
 #include "emitter/hlo/teams/estimate.h"
+#include "emitter/hlo/teams/merged_exchanges.h"
 
 namespace thunkrt::hlo {
 namespace {
@@ -85,7 +86,9 @@ class Search {
 
  private:
   Candidate Make(const Partition& partition, const Chunks& chunks, const Independences& independences) const {
-    return {chunks, {.count = chunks.teams}, Split(loop_, partition, chunks, independences)};
+    TeamGraph team = Split(loop_, partition, chunks, independences);
+    team.graph = MergeExchanges(team.graph, chunks.teams);
+    return {chunks, {.count = chunks.teams}, std::move(team)};
   }
 
   void AddThreads(Candidate candidate, int64_t block) {

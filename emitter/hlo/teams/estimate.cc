@@ -93,15 +93,16 @@ double MemoryTime(double bytes, double working_set, const Target& target) {
   return bytes / target.bytes_per_microsecond / (working_set <= kCachedBytes ? kCacheSpeedup : 1);
 }
 
-// Exchanges that do not depend on one another are under way together.
+// Exchanges that do not depend on one another are under way together, but are collected one by one.
 double ExchangeTime(const Graph& graph, const Target& target) {
   std::vector<int> rounds(graph.nodes.size());
-  int most = 0;
+  int most = 0, count = 0;
   for (const auto& node : graph.nodes) {
     for (const Node* operand : node->operands) rounds[node->id] = std::max(rounds[node->id], rounds[operand->id]);
     most = std::max(most, rounds[node->id] += node->op == Op::kCollect);
+    count += node->op == Op::kCollect;
   }
-  return most * target.exchange_time;
+  return (most + count) * target.exchange_time / 2;
 }
 
 double TimeOfThreads(const Graph& graph, const Teams& teams, const Target& target) {

@@ -1,0 +1,111 @@
+#include "emitter/hlo/teams/merged_exchanges.h"
+
+#include <algorithm>
+#include <map>
+
+#include "emitter/hlo/graph/combiners.h"
+#include "emitter/hlo/graph/rewrite.h"
+
+namespace thunkrt::hlo {
+namespace {
+
+// Copying a larger array next to another takes longer than its own round trip.
+constexpr int64_t kMaxMergedElements = 512;
+
+const Node& PostOf(const Node& collect) { return *collect.operands[0]->operands[0]; }
+
+class ExchangeMerger {
+ public:
+  ExchangeMerger(const Graph& graph, int64_t teams) : original_(graph), teams_(teams), copies_(graph.nodes.size()) {}
+
+  // A node's round is the longest chain of exchanges that it waits for.
+  GraphPtr Merge() {
+    std::vector<size_t> rounds(original_.nodes.size());
+    std::vector<std::vector<const Node*>> by_round(1);
+    for (const auto& node : original_.nodes) {
+      size_t& round = rounds[node->id];
+      for (const Node* operand : node->operands) round = std::max(round, rounds[operand->id]);
+      if (node->op == Op::kCollect && ++round == by_round.size()) by_round.emplace_back();
+      by_round[round].push_back(node.get());
+    }
+    const Nodes parameters = ParametersLike(original_, graph_);
+    for (size_t i = 0; i < parameters.size(); ++i) copies_[original_.parameters[i]->id] = parameters[i];
+    for (const std::vector<const Node*>& nodes : by_round) {
+      AddExchanges(nodes);
+      for (const Node* node : nodes) AddOther(*node);
+    }
+    return graph_.Finish(CopiesOf(original_.results));
+  }
+
+ private:
+  Nodes CopiesOf(Nodes values) const {
+    for (Node*& value : values) value = copies_[value->id];
+    return values;
+  }
+
+  void AddOther(const Node& original) {
+    const Op op = original.op;
+    if (op == Op::kParameter || op == Op::kResult || op == Op::kPost || op == Op::kCollect) return;
+    Node node = original;
+    graph_.SetOrigin(node.name, node.line);
+    node.operands = CopiesOf(node.operands);
+    for (GraphPtr& inner : node.graphs) {
+      if (node.traits().has(OpTraits::kControl)) inner = MergeExchanges(inner, teams_);
+    }
+    if (!node.is_step()) {
+      copies_[original.id] = graph_.Copy(std::move(node));
+      return;
+    }
+    const Nodes results = graph_.Keep(std::move(node));
+    for (size_t i = 0; i < results.size(); ++i) copies_[original.results[i]->id] = results[i];
+  }
+
+  void AddExchanges(const std::vector<const Node*>& nodes) {
+    std::map<std::tuple<Exchange::Kind, ElementType, std::string_view, int>, std::vector<const Node*>> alike;
+    for (const Node* node : nodes) {
+      if (node->op != Op::kCollect) continue;
+      const Node* own = PostOf(*node).operands[0];
+      const std::string_view monoid = node->graphs.empty() ? "" : MonoidOf(*node->graphs[0]);
+      alike[{node->get<Exchange>().kind, own->shape.type, monoid, own->elements() > kMaxMergedElements ? node->id : 0}]
+          .push_back(node);
+    }
+    for (const auto& [key, collects] : alike) AddAsOne(collects);
+  }
+
+  // Each array is seen as rows, and the rows are put end to end.
+  void AddAsOne(const std::vector<const Node*>& collects) {
+    const Exchange::Kind kind = collects[0]->get<Exchange>().kind;
+    const int64_t rows_out = kind == Exchange::Kind::kAllToAll ? teams_ : 1;
+    const int64_t rows_in = kind == Exchange::Kind::kAllReduce ? 1 : teams_;
+    graph_.SetOrigin(collects[0]->name, collects[0]->line);
+    Nodes parts;
+    for (const Node* collect : collects) {
+      Node* own = copies_[PostOf(*collect).operands[0]->id];
+      parts.push_back(graph_.Reshape(own, {rows_out, own->elements() / rows_out}));
+    }
+    Node post = PostOf(*collects[0]), collect = *collects[0];
+    post.operands = {graph_.Concatenate(parts, 1)};
+    const Shape shape{parts[0]->shape.type, {rows_in, post.operands[0]->shape.dims[1]}};
+    collect.operands = graph_.Keep(std::move(post));
+    Node* all = graph_.Step(std::move(collect), {shape})[0];
+    int64_t first = 0;
+    for (size_t i = 0; i < parts.size(); first += parts[i++]->shape.dims[1]) {
+      const Node* result = collects[i]->results[0];
+      copies_[result->id] = graph_.Reshape(graph_.Slice(all, 1, first, parts[i]->shape.dims[1]), result->shape.dims);
+    }
+  }
+
+  const Graph& original_;
+  const int64_t teams_;
+  GraphBuilder graph_;
+  Nodes copies_;
+};
+
+}  // namespace
+
+GraphPtr MergeExchanges(const GraphPtr& graph, int64_t teams) {
+  if (!FindNode(*graph, [](const Node& node) { return node.op == Op::kPost; })) return graph;
+  return ExchangeMerger(*graph, teams).Merge();
+}
+
+}  // namespace thunkrt::hlo

@@ -1,0 +1,168 @@
+// Loops that teams of threads or blocks run, and the passes that prepare loops for them.
+#include "diagnose/explain.h"
+#include "diagnose/profile.h"
+#include "emitter/hlo/emit.h"
+#include "tests/emitter/emitted.h"
+#include "tests/emitter/samples.h"
+
+namespace thunkrt::testing {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::ContainsRegex;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+std::string Dumped(std::string_view step, std::string_view text, const HloOptions& options = {}) {
+  return Must(DumpHloAfter(step, text, "m.hlo", options));
+}
+
+// The count goes up on every trip, also on those that only other members want.
+constexpr std::string_view kLeak = "n2 = s32[$M] add(s2, top)";
+constexpr std::string_view kMaskedSum = R"(zero = s32[] constant(0) total = s32[] reduce(top, zero), dimensions={0}, to_apply=add_s32
+    alls = s32[$M] broadcast(total), dimensions={} n2 = s32[$M] select(going, alls, s2))";
+
+TEST(TeamsStepTest, SmallMembersGetAThreadEachAndFinishOnTheirOwn) {
+  EXPECT_THAT(Dumped("teams", UnevenTrips(5000, 3)), AllOf(HasSubstr("count=5000 threads=1\n"), Not(HasSubstr("post("))));
+}
+
+TEST(TeamsStepTest, LargeMembersGetBlocks) {
+  EXPECT_THAT(Dumped("teams", UnevenTrips(100, 900)), AllOf(ContainsRegex("count=100 threads=[0-9][0-9]+\n"), Not(HasSubstr("post("))));
+}
+
+TEST(TeamsStepTest, MembersStayInStepIfAnIdleTripChangesThemOrOthersReadThem) {
+  for (const std::string_view extra : {kLeak, kMaskedSum})
+    EXPECT_THAT(Dumped("teams", UnevenTrips(5000, 3, extra)), AllOf(HasSubstr("threads=1\n"), HasSubstr("all_reduce")));
+}
+
+TEST(TeamsStepTest, RowsOfDataStayOnChipAndOnlyTheGradientTravels) {
+  const std::string text = Descent(16384, 24);
+  EXPECT_THAT(Dumped("teams", text), ContainsRegex("f32\\[[0-9]+,24\\] = collect"));
+  EXPECT_THAT(EmitText(text), AllOf(HasSubstr("cooperative: true"), HasSubstr("in global memory: none")));
+}
+
+TEST(TeamsStepTest, TheSwitchAndTheHostTargetLeaveLoopsAlone) {
+  EXPECT_THAT(Dumped("teams", UnevenTrips(5000, 3), {.team_loops = false}), Not(HasSubstr("teams(")));
+  EXPECT_THAT(Dumped("teams", UnevenTrips(5000, 3), {.target = "host"}), Not(HasSubstr("teams(")));
+}
+
+TEST(LoopPassTest, AMaskOverAHistoryBecomesAMaskedWrite) {
+  EXPECT_THAT(Dumped("simplify_loops", UnevenTrips(5, 3)), HasSubstr("s32[5,40] = Select"));
+  EXPECT_THAT(Dumped("shrink_updates", UnevenTrips(5, 3)), Not(HasSubstr("s32[5,40] = Select")));
+}
+
+std::string GradientOfARead() {
+  return Hlo(R"(x = f32[9,4] parameter(0) row = f32[1,4] parameter(1) i = s32[] parameter(2) j = s32[] constant(0)
+      zero = f32[] constant(0) zeros = f32[9,4] broadcast(zero), dimensions={}
+      sparse = f32[9,4] dynamic-update-slice(zeros, row, i, j) y = f32[9,4] add(x, sparse))");
+}
+
+std::string WriteBack() {
+  return Hlo(R"(x = f32[9,4] parameter(0) row = f32[1,4] parameter(1) i = s32[] parameter(2) j = s32[] constant(0)
+      zero = f32[] constant(0) zeros = f32[1,4] broadcast(zero), dimensions={} p = pred[1,4] compare(row, zeros), direction=GT
+      old = f32[1,4] dynamic-slice(x, i, j), dynamic_slice_sizes={1,4} chosen = f32[1,4] select(p, row, old)
+      y = f32[9,4] dynamic-update-slice(x, chosen, i, j))");
+}
+
+TEST(LoopPassTest, ASumWithMostlyZerosAndAWriteBackTouchOnlyWhatChanges) {
+  EXPECT_THAT(Dumped("shrink_updates", GradientOfARead()), AllOf(Not(HasSubstr("f32[9,4] = Add")), HasSubstr("update(%0, %1")));
+  EXPECT_THAT(Dumped("shrink_updates", WriteBack()), AllOf(Not(HasSubstr("f32[1,4] = Select")), HasSubstr("may_skip")));
+}
+
+std::string InvariantProduct() {
+  return LoopModule({.types = {"f32[8,8]", "f32[8,8]"}, .trips = 3, .body = R"(n1 = f32[8,8] copy(s1)
+      square = f32[8,8] dot(s1, s1), lhs_contracting_dims={1}, rhs_contracting_dims={0} n0 = f32[8,8] add(s0, square))"});
+}
+
+std::string VoteOnState() {
+  return LoopModule({.types = {"pred[$]", "s32[$]"},
+                     .dims = "70",
+                     .test = "sum = s32[1] slice(s1), slice={[0:1]} first = s32[] reshape(sum) n = s32[] constant(30) "
+                             "go = pred[] compare(first, n), direction=LT",
+                     .body = R"(no = pred[] constant(false) any = pred[] reduce(s0, no), dimensions={0}, to_apply=either
+          step = s32[] convert(any) one = s32[] constant(1) more = s32[] add(step, one)
+          steps = s32[$] broadcast(more), dimensions={} n1 = s32[$] add(s1, steps)
+          nine = s32[] constant(9) nines = s32[$] broadcast(nine), dimensions={} n0 = pred[$] compare(n1, nines), direction=EQ)",
+                     .before = "either { a = pred[] parameter(0) b = pred[] parameter(1) c = pred[] or(a, b) }"});
+}
+
+TEST(LoopPassTest, StepsMoveOutOfALoopOrToTheTripBefore) {
+  EXPECT_THAT(Dumped("hoist_invariants", InvariantProduct()), AllOf(ContainsRegex("dot.*loop"), Not(ContainsRegex("loop.*dot"))));
+  EXPECT_THAT(Dumped("carry_votes", VoteOnState()), ContainsRegex("reduce.*loop.*Equal.*reduce"));
+  EXPECT_THAT(Dumped("passes", InvariantProduct(), {.move_out_of_loops = false}), ContainsRegex("loop.*dot"));
+}
+
+class TeamsTest : public HloTest {
+ protected:
+  // Few teams keep the host device quick.
+  int64_t multiprocessors() const { return on_gpu() ? device()->description().limits.multiprocessors : 6; }
+};
+ON_EVERY_TARGET(TeamsTest);
+
+TEST_P(TeamsTest, ThePassesKeepTheResults) {
+  for (const std::string& text : {GradientOfARead(), WriteBack(), InvariantProduct(), VoteOnState()})
+    ExpectClose(RunHlo(text, {}), RunHlo(text, WithoutOptimisations({.target = "host"})));
+}
+
+TEST_P(TeamsTest, EveryKindOfTeamGivesThePlainProgramsResults) {
+  for (const std::string& text : {UnevenTrips(203, 3), UnevenTrips(203, 3, kLeak), UnevenTrips(37, 70, kMaskedSum), Descent(1003, 21)}) {
+    const Arrays want = RunHlo(text, WithoutOptimisations({.target = "host"}));
+    for (int rank = 0; rank < 3; ++rank) {
+      SCOPED_TRACE(rank);
+      ExpectClose(RunHlo(text, {.multiprocessors = multiprocessors(), .team_rank = rank}), want);
+    }
+  }
+}
+
+TEST_P(TeamsTest, AGridForAWholeGpuRunsOnTheHostDeviceToo) {
+  const std::string text = Descent(16384, 130);
+  const HloOptions options{.multiprocessors = on_gpu() ? multiprocessors() : 132};
+  ASSERT_THAT(EmitText(text, options), HasSubstr("Collect<"));
+  ExpectClose(RunHlo(text, options), RunHlo(text, WithoutOptimisations({.target = "host"})));
+}
+
+TEST_P(TeamsTest, TeamsThatCannotAllRunAtOnceAreRefusedAtLoad) {
+  const ProgramPtr program = Must(Emit(UnevenTrips(2'000'000, 3, kLeak), {.multiprocessors = 4096, .team_rank = 0}));
+  EXPECT_TRUE(Fails(Load(program), {"that the device holds at once", "emit the HLO again for this device"}));
+}
+
+// One member never finishes: alone, or holding the others up at their exchange.
+TEST_P(TeamsTest, CanBeStoppedAndRunAgain) {
+  for (const std::string_view last : {"n1 = s32[$] copy(s1)", "n1 = s32[$] not(s1)"}) {
+    const std::string mask = "zero = s32[] constant(0) zeros = s32[$] broadcast(zero), dimensions={} "
+                             "going = pred[$] compare(s0, zeros), direction=NE ";
+    const std::string text = LoopModule(
+        {.types = {"s32[$]", "s32[$]"},
+         .dims = "192",
+         .test = mask + "no = pred[] constant(false) any = pred[] reduce(going, no), dimensions={0}, to_apply=either",
+         .body = absl::StrCat(mask, "two = s32[] constant(2) twos = s32[$] broadcast(two), dimensions={} "
+                              "less = s32[$] subtract(s0, twos) n0 = s32[$] select(going, less, s0) ", last),
+         .before = "either { a = pred[] parameter(0) b = pred[] parameter(1) c = pred[] or(a, b) }",
+         .hides_trips = true});
+    for (int rank = 0; rank < 3; ++rank) {
+      const auto executor = Must(Load(Must(Emit(text, {.multiprocessors = 6, .team_rank = rank}))));
+      Arrays inputs = {{"in0", Literal("s32[192]", "6")}, {"in1", Literal("s32[192]", "0")}};
+      inputs.at("in0").Set(100, 7);
+      EXPECT_EQ(RunOnce(*executor, inputs, {.timeout_seconds = 0.05}).status().code(), absl::StatusCode::kDeadlineExceeded);
+      inputs.at("in0").Set(100, 8);
+      EXPECT_EQ(Must(RunOnce(*executor, inputs)).at("out0"), Literal("s32[192]", "0"));
+    }
+  }
+}
+
+TEST_P(TeamsTest, ProfileAndExplainLookInside) {
+  const ProgramPtr program = Must(Emit(Descent(1200, 21), {.multiprocessors = 6}));
+  const auto executor = Must(Load(program));
+  EXPECT_THAT(Must(diagnose::Explain(*executor)).ToString(),
+              ContainsRegex("6 teams, each a block.*200 each of 1200 members.*exchange arrays for g.*in global memory: none"));
+  const diagnose::ProfileReport report = Must(diagnose::Profile(*executor, InputsFor(*program)));
+  const auto kernel = std::ranges::find_if(report.thunks, [](const auto& entry) { return !entry.stages.empty(); });
+  ASSERT_NE(kernel, report.thunks.end());
+  const auto collect = std::ranges::find(kernel->stages, "collect", [](const auto& entry) { return entry.stage->name; });
+  ASSERT_NE(collect, kernel->stages.end());
+  EXPECT_EQ(collect->calls, 9);
+  EXPECT_THAT(collect->stage->origin, HasSubstr("m.hlo:"));
+}
+
+}  // namespace
+}  // namespace thunkrt::testing
