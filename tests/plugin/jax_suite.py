@@ -42,7 +42,7 @@ def table(ours, theirs):
     for case, (outcome, _) in ours.items():
         count, on_cuda = counts[pathlib.Path(case.partition("::")[0]).stem], theirs.get(case, ("not run",))[0]
         if not outcome == on_cuda == "skipped":
-            count.update({outcome: 1, "all": 1, "both": outcome != "passed" and on_cuda == "failed"})
+            count.update({outcome: 1, "all": 1, "both": int(on_cuda == "failed")})
     lines = ["| File | Passed | Failed | Skipped only here | Share | Of the rest, fail on CUDA |", "|---" * 6 + "|"]
     for name, count in sorted(counts.items()):
         share = f"{count['passed'] / count['all']:.1%}" if count["all"] else ""
