@@ -30,7 +30,12 @@ def call(elements: int, trips: int) -> float:
     b.fill(x, 1)
     b.for_(trips, lambda: b.callback("same", [x], [x]))
     executor = thunkrt.load(b.build(), callbacks={"same": lambda x: x})
-    return seconds(lambda: (executor.run(), executor.wait())) / trips
+
+    def run() -> None:
+        executor.run()
+        executor.wait()
+
+    return seconds(run) / trips
 
 
 def checked_trip(elements: int, on_error: Literal["raise", "nan"]) -> float:

@@ -65,7 +65,7 @@ class Struct:
 
 @dataclasses.dataclass(frozen=True)
 class HostFunction:
-    """A callback that a kernel takes as a thunkrt::HostFunction. `operands` and `results` are types, such as "f32[3]"."""
+    """A callback that a kernel takes as a thunkrt::HostFunction. `operands` and `results` are types, like "f32[3]"."""
 
     name: str
     operands: Sequence[str] = ()

@@ -31,7 +31,8 @@ def _bytes_of(value: Any, index: int, spelling: str) -> bytes:
         array = _numbers.fit(value, spelling)
     except Refused as error:
         raise Refused(f"result {index}: {error}") from None
-    return (_types.pack(array) if array.dtype in _types.PACKED else array).tobytes()
+    contents: bytes = (_types.pack(array) if array.dtype in _types.PACKED else array).tobytes()
+    return contents
 
 
 def _describe(error: BaseException) -> str:

@@ -1,7 +1,7 @@
 """Runs JAX's own tests, unedited, with the plugin as the default device, and prints the share that passes.
 
-A case that does not pass is run again on JAX's CUDA back end. Every failure counts, and so does a skip unless the case is
-skipped there too. pytest imports this file too, for the hooks at its end.
+A case that does not pass is run again on JAX's CUDA back end. Every failure counts, and so does a skip unless the case
+is skipped there too. pytest imports this file too, for the hooks at its end.
 """
 
 import argparse
@@ -70,7 +70,7 @@ def pytest_configure(config):
     import jax
     import jax._src.test_util
 
-    # JAX's flag for the kind of device under test. Without it, cases for a GPU skip on a platform that they do not know.
+    # JAX's flag for the kind of device under test. Without it, cases for a GPU skip on a platform they do not know.
     jax.config.update("jax_test_dut", "gpu")
 
 

@@ -213,7 +213,7 @@ def share_lowerings(platform: str, other: str, names: Collection[str]) -> None:
 
 
 def allow_cudnn_attention(platform: str) -> None:
-    """While it traces, JAX asks its CUDA plugin whether cuDNN takes the shapes. Our rule takes any, and needs neither."""
+    """As it traces, JAX asks its CUDA plugin whether cuDNN takes the shapes. Our rule takes any, and needs neither."""
 
     def unless_ours(check: Callable[..., Any]) -> Callable[..., Any]:
         def checked(*args: Any, **kwargs: Any) -> Any:

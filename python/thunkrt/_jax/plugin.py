@@ -1,4 +1,4 @@
-"""The PJRT plugin's Python half: starts it, converts its programs, and does what JAX does only for its own platforms."""
+"""The PJRT plugin's Python half: starts it, converts its programs, and does what JAX does only for its platforms."""
 
 import atexit
 import functools
