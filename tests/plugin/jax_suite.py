@@ -1,7 +1,7 @@
 """Runs JAX's own tests, unedited, with the plugin as the default device, and prints the share that passes.
 
-A case that does not pass is run again on JAX's CUDA back end. Every failure counts, and so does a skip unless the case is
-skipped there too. pytest imports this file too, for the hooks at its end.
+A case that does not pass is run again on JAX's CUDA back end. Every failure counts, and so does a skip unless the case
+is skipped there too. pytest imports this file too, for the hooks at its end.
 """
 
 import argparse
@@ -42,7 +42,7 @@ def table(ours, theirs):
     for case, (outcome, _) in ours.items():
         count, on_cuda = counts[pathlib.Path(case.partition("::")[0]).stem], theirs.get(case, ("not run",))[0]
         if not outcome == on_cuda == "skipped":
-            count.update({outcome: 1, "all": 1, "both": outcome != "passed" and on_cuda == "failed"})
+            count.update({outcome: 1, "all": 1, "both": int(on_cuda == "failed")})
     lines = ["| File | Passed | Failed | Skipped only here | Share | Of the rest, fail on CUDA |", "|---" * 6 + "|"]
     for name, count in sorted(counts.items()):
         share = f"{count['passed'] / count['all']:.1%}" if count["all"] else ""
@@ -70,7 +70,7 @@ def pytest_configure(config):
     import jax
     import jax._src.test_util
 
-    # JAX's flag for the kind of device under test. Without it, cases for a GPU skip on a platform that they do not know.
+    # JAX's flag for the kind of device under test. Without it, cases for a GPU skip on a platform they do not know.
     jax.config.update("jax_test_dut", "gpu")
 
 
