@@ -85,7 +85,7 @@ class Program:
         allow_tf32: bool = False,
         disable: Iterable[str] = (),
     ) -> Self:
-        """The kernels are tuned for `device`, or for an architecture such as "sm_90", and run on any."""
+        """The kernels are made for `device`, or for an architecture such as "sm_90". A smaller GPU may refuse them."""
         if isinstance(device, str) and (device == "host" or device.startswith("sm_")):
             target, multiprocessors = device, 0
         else:

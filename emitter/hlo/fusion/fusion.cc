@@ -56,8 +56,8 @@ Group::Kind KindOf(const Node& node) {
 // Groups are numbered from the last to run until Finish() turns them round.
 class Fuser {
  public:
-  Fuser(const Graph& graph, bool fuse)
-      : fuse_(fuse), fusion_{.entries = ChooseInlined(graph, fuse)}, readers_(graph.nodes.size()) {}
+  Fuser(const Graph& graph, bool fuse, const Teams* teams)
+      : fuse_(fuse), fusion_{.entries = ChooseInlined(graph, fuse, teams)}, readers_(graph.nodes.size()) {}
 
   void Place(Node* node) {
     if (fusion_[node].inlined || !(node->is_step() || node->is_computable())) return;
@@ -71,6 +71,7 @@ class Fuser {
       loads_.emplace_back();
     }
     Join(node, number, values);
+    if (node->op == Op::kCollect) collect_ = number;
     for (const Access& read : reads) Record(*node, number, read);
     for (Node* operand : absl::MakeSpan(node->operands).first(node->operands.size() - FusedOperands(*node).size())) {
       Read(Underlying(operand), number).is_local = false;
@@ -172,7 +173,8 @@ class Fuser {
   int Choose(const Node& node, const Nodes& values, const std::vector<Access>& reads) {
     int reader = -1;
     for (const Node* value : values) reader = std::max(reader, readers_[value->id].first);
-    int overwriter = -1;
+    // It must run before this group.
+    int overwriter = fusion_[&node].cost > kMaxPostponedCost || node.is_step() ? collect_ : -1;
     for (const Access& read : reads) overwriter = std::max(overwriter, readers_[read.value->id].overwriter);
     for (Node* target : UpdatedBy(node)) overwriter = std::max(overwriter, readers_[Underlying(target)->id].overwriter);
 
@@ -231,27 +233,33 @@ class Fuser {
   Fusion fusion_;
   std::vector<Readers> readers_;
   std::vector<Load> loads_;
+  // The group of the next exchange to end.
+  int collect_ = -1;
   // By domain and first reader.
   absl::flat_hash_map<std::pair<int64_t, int>, int> last_small_;
 };
 
+void FuseWithBodies(const Graph& graph, bool fuse, const Teams* teams, Fusions& fusions) {
+  fusions[&graph] = Fuse(graph, fuse, teams);
+  for (const auto& node : graph.nodes) {
+    for (const GraphPtr& inner : node->graphs) {
+      if (node->traits().has(OpTraits::kControl))
+        FuseWithBodies(*inner, fuse, node->op == Op::kTeams ? &node->get<Teams>() : teams, fusions);
+    }
+  }
+}
+
 }  // namespace
 
-Fusion Fuse(const Graph& graph, bool fuse) {
-  Fuser fuser(graph, fuse);
+Fusion Fuse(const Graph& graph, bool fuse, const Teams* teams) {
+  Fuser fuser(graph, fuse, teams);
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) fuser.Place(node->get());
   return fuser.Finish();
 }
 
 Fusions FuseAll(const Graph& graph, bool fuse) {
   Fusions fusions;
-  fusions[&graph] = Fuse(graph, fuse);
-  FindNode(graph, [&](const Node& node) {
-    for (const GraphPtr& inner : node.graphs) {
-      if (node.traits().has(OpTraits::kControl)) fusions[inner.get()] = Fuse(*inner, fuse);
-    }
-    return false;
-  });
+  FuseWithBodies(graph, fuse, nullptr, fusions);
   return fusions;
 }
 

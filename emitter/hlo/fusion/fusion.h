@@ -56,7 +56,8 @@ struct Fusion {
 };
 
 // Takes time linear in the graph's size. No value is computed twice unless that is cheap.
-Fusion Fuse(const Graph& graph, bool fuse);
+// `teams` is null unless one of those runs the graph.
+Fusion Fuse(const Graph& graph, bool fuse, const Teams* teams = nullptr);
 
 // Of a graph and the bodies of its loops and branches.
 using Fusions = absl::node_hash_map<const Graph*, Fusion>;
@@ -67,7 +68,9 @@ std::string Describe(const Graph& graph, const Fusions& fusions);
 std::vector<int> FindLastReads(const Graph& graph, const Fusion& fusion);
 
 // The first part of Fuse(): sets `inlined` and `cost`, and `stored` for what a step or the caller needs in memory.
-std::vector<Fusion::Entry> ChooseInlined(const Graph& graph, bool fuse);
+std::vector<Fusion::Entry> ChooseInlined(const Graph& graph, bool fuse, const Teams* teams);
+// A value that costs more is not put off until after an exchange, since it can be computed while that is under way.
+inline constexpr int64_t kMaxPostponedCost = 12;
 
 // The first operands of a step, which its results start as.
 absl::Span<Node* const> UpdatedBy(const Node& node);

@@ -48,6 +48,23 @@ std::vector<int64_t> LimitFactors(const Graph& graph) {
   return limits;
 }
 
+// In a block, a stage costs little more than a barrier. So what each thread would compute many times is stored, and so
+// is what can be ready before an exchange ends.
+void LimitInBlock(const Graph& graph, int64_t threads, std::vector<int64_t>& limits) {
+  constexpr int64_t kManyTurns = 8;
+  int last_collect = -1;
+  for (const auto& node : graph.nodes) {
+    if (node->op == Op::kCollect) last_collect = node->id;
+    for (const Node* operand : node->operands) {
+      const bool is_repeated = Repeats(*node) && node->elements() >= kManyTurns * threads;
+      while (operand->is_static_view()) operand = operand->operands[0];
+      int64_t& limit = limits[operand->id];
+      if (is_repeated && operand->elements() > 1 && operand->op != Op::kIota && node->elements() >= 4 * operand->elements()) limit = 0;
+      if (operand->id < last_collect) limit = std::min(limit, kMaxPostponedCost);
+    }
+  }
+}
+
 int64_t OwnCost(const Node& node) {
   if (node.op == Op::kElementwise) return std::max(node.get<Function>().cost, 1);
   if (node.op == Op::kView) return node.is_static_view() && node.operands[0]->op != Op::kView ? 0 : 1;
@@ -75,7 +92,7 @@ bool IsFill(const Node* node) {
   return splat != nullptr && (IsComplex(node->shape.type) ? splat->Get(0) == 0.0 : !std::isnan(splat->Get(0).real()));
 }
 
-std::vector<Fusion::Entry> ChooseInlined(const Graph& graph, bool fuse) {
+std::vector<Fusion::Entry> ChooseInlined(const Graph& graph, bool fuse, const Teams* teams) {
   std::vector<Fusion::Entry> entries(graph.nodes.size());
   std::vector<bool> overwritten(graph.nodes.size());
   const auto store = [&](Node* value) { entries[Underlying(value)->id].stored = !IsFill(value); };
@@ -87,7 +104,8 @@ std::vector<Fusion::Entry> ChooseInlined(const Graph& graph, bool fuse) {
   }
 
   const std::vector<int> uses = CountUses(graph);
-  const std::vector<int64_t> limits = LimitFactors(graph);
+  std::vector<int64_t> limits = LimitFactors(graph);
+  if (teams != nullptr && !teams->are_threads()) LimitInBlock(graph, teams->threads, limits);
   for (const auto& node : graph.nodes) {
     Fusion::Entry& entry = entries[node->id];
     entry.cost = OwnCost(*node);

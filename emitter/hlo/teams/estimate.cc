@@ -57,8 +57,8 @@ double Total(const Graph& graph, absl::FunctionRef<double(const Node&)> of_node,
   return total;
 }
 
-// What one run of a graph reads of its parameters and stores of its values, not counting its bodies. It takes a value
-// with several readers to be stored.
+// What one run of a graph reads of its parameters and stores of its values, not counting its bodies. Fusion stores
+// about a third of the values that have several readers.
 double BytesTouched(const Graph& graph) {
   std::vector<int64_t> touched(graph.nodes.size());
   std::vector<int> readers(graph.nodes.size());
@@ -72,9 +72,9 @@ double BytesTouched(const Graph& graph) {
   }
   double bytes = 0;
   for (const auto& node : graph.nodes) {
-    const bool is_stored = node->op == Op::kElementwise && readers[node->id] > 1;
-    if (is_stored || node->op == Op::kParameter || node->op == Op::kResult)
-      bytes += Real(std::min(touched[node->id], node->elements())) * Real(ByteSize(node->shape.type));
+    const bool is_given = node->op == Op::kParameter || node->op == Op::kResult;
+    const double share = is_given ? 1 : node->op == Op::kElementwise && readers[node->id] > 1 ? 1 / 3.0 : 0;
+    bytes += share * Real(std::min(touched[node->id], node->elements())) * Real(ByteSize(node->shape.type));
   }
   return bytes;
 }
@@ -130,10 +130,10 @@ double TimeOfBlocks(const Graph& graph, const Teams& teams, const Target& target
     const int64_t elements = ElementsOf(node);
     return elements == 0 ? 0 : Real(WorkOf(node)) / Real(elements) * Real(CeilDiv(elements, threads));
   };
-  const double stage_time = target.local_stage_time * (1 + warps / 16);
+  const double stage_time = target.local_stage_time * (1 + warps / 32);
   const auto latency_of = [&](const Node& node) {
     const bool is_ordered = node.op == Op::kUpdate && node.get<Scatter>().method == Scatter::Method::kInOrder;
-    return turns(node, teams.threads) * kInstructionTime + Real(SerialSteps(node)) * kEliminationStepTime +
+    return 1.5 * turns(node, teams.threads) * kInstructionTime + Real(SerialSteps(node)) * kEliminationStepTime +
            (IsStage(node) ? 1.5 * stage_time * Real(is_ordered ? node.get<Scatter>().windows : 1) : 0);
   };
   const double latency =

@@ -10,7 +10,9 @@ namespace thunkrt::hlo {
 namespace {
 
 // Copying a larger array next to another takes longer than its own round trip.
-constexpr int64_t kMaxMergedElements = 512;
+constexpr int64_t kMaxMergedElements = 4096;
+// Up to here an array to gather can be repeated in each row of an all-to-all.
+constexpr int64_t kMaxRidingElements = 4;
 
 const Node& PostOf(const Node& collect) { return *collect.operands[0]->operands[0]; }
 
@@ -61,13 +63,16 @@ class ExchangeMerger {
   }
 
   void AddExchanges(const std::vector<const Node*>& nodes) {
-    std::map<std::tuple<Exchange::Kind, ElementType, std::string_view, int>, std::vector<const Node*>> alike;
-    for (const Node* node : nodes) {
-      if (node->op != Op::kCollect) continue;
-      const Node* own = PostOf(*node).operands[0];
-      const std::string_view monoid = node->graphs.empty() ? "" : MonoidOf(*node->graphs[0]);
-      alike[{node->get<Exchange>().kind, own->shape.type, monoid, own->elements() > kMaxMergedElements ? node->id : 0}]
-          .push_back(node);
+    using Kind = Exchange::Kind;
+    std::map<std::tuple<Kind, ElementType, std::string_view, int>, std::vector<const Node*>> alike;
+    for (const Kind kind : {Kind::kAllToAll, Kind::kAllGather, Kind::kAllReduce}) {
+      for (const Node* node : nodes) {
+        if (node->op != Op::kCollect || node->get<Exchange>().kind != kind) continue;
+        const Shape& own = PostOf(*node).operands[0]->shape;
+        const bool rides = own.elements() <= kMaxRidingElements && alike.contains({Kind::kAllToAll, own.type, "", 0});
+        const std::string_view monoid = node->graphs.empty() ? "" : MonoidOf(*node->graphs[0]);
+        alike[{rides ? Kind::kAllToAll : kind, own.type, monoid, own.elements() > kMaxMergedElements ? node->id : 0}].push_back(node);
+      }
     }
     for (const auto& [key, collects] : alike) AddAsOne(collects);
   }
@@ -81,6 +86,8 @@ class ExchangeMerger {
     Nodes parts;
     for (const Node* collect : collects) {
       Node* own = copies_[PostOf(*collect).operands[0]->id];
+      if (collect->get<Exchange>().kind != kind)
+        own = graph_.Broadcast(graph_.Reshape(own, {own->elements()}), {teams_, own->elements()}, {1});
       parts.push_back(graph_.Reshape(own, {rows_out, own->elements() / rows_out}));
     }
     Node post = PostOf(*collects[0]), collect = *collects[0];

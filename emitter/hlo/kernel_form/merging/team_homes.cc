@@ -10,6 +10,8 @@ namespace {
 // In a block, every thread repeats the stages on arrays this small and keeps their results, which saves a barrier and a
 // trip through shared memory each.
 constexpr int64_t kMaxRepeatedElements = 4;
+// Of that barrier and trip, in instructions.
+constexpr int64_t kCostOfSharing = 60;
 // An array that all threads read is served well by the cache, unless it is tiny.
 constexpr int64_t kMaxCopiedElements = 8;
 // The driver sets local memory aside for as many threads as the GPU can hold.
@@ -105,11 +107,14 @@ class HomeChooser {
 
   // A stage is serial if all that it writes is local, and an array is local if only serial stages write it.
   absl::flat_hash_set<const Task*> FindSerial() {
-    const auto is_tiny = [](const Task& task) {
+    // A multiprocessor issues for four warps at once, and one warp alone leaves every other turn unused.
+    const int64_t repeats = CeilDiv(teams_.threads, 4 * kWarpSize);
+    const auto is_tiny = [&](const Task& task) {
       const auto* compute = task.get<Task::Compute>();
       if (compute == nullptr) return true;
       const Group& group = compute->fusion->groups[compute->group];
-      return group.kind == Group::Kind::kLoop && group.elements <= kMaxRepeatedElements;
+      return group.kind == Group::Kind::kLoop && group.elements <= kMaxRepeatedElements &&
+ (repeats * group.elements - 2) * group.cost <= kCostOfSharing;
     };
     for (const BufferRef buffer : result_.buffers) {
       if (buffer.shape().elements() > kMaxRepeatedElements) shared_.insert(buffer);
