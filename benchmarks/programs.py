@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from methods import BATCHES, METHODS
 from workloads import WORKLOADS, Array, Builder, Program, conjugate_gradient, heat, layer_norm, normal
 
 
@@ -104,13 +105,17 @@ SWEEP: dict[str, Builder] = {
     for build in (heat, conjugate_gradient)
     for size in (32, 64, 128, 256, 512, 1024, 2048, 4096)
 }
+# These are only timed, and briefly.
+SWEPT = SWEEP | BATCHES
 APPLICATIONS: dict[str, Builder] = importlib.import_module("applications").WORKLOADS
 CLIFFS: dict[str, Builder] = importlib.import_module("cliffs").WORKLOADS
-ALL = {name: build for name, (_, build) in WORKLOADS.items()} | OTHERS | SWEEP | APPLICATIONS | CLIFFS
+ALL = {name: build for name, (_, build) in WORKLOADS.items()} | OTHERS | SWEEP | APPLICATIONS | METHODS | BATCHES | CLIFFS
 PARTS = {
     "workloads": list(WORKLOADS),
     "others": list(OTHERS),
     "sweep": list(SWEEP),
     "applications": list(APPLICATIONS),
+    "methods": list(METHODS),
+    "batches": list(BATCHES),
     "cliffs": list(CLIFFS),
 }

@@ -11,6 +11,8 @@ from workloads import WORKLOADS
 
 Row = dict[str, Any]
 Rows = dict[str, Row]
+# In a mean, so that one weak spot of XLA's cannot carry it.
+MAX_COUNTED_SPEED = 30
 
 
 def part(results: dict[str, Any], title: str) -> Rows:
@@ -55,9 +57,9 @@ def times(rows: Rows, averaged: Iterable[str]) -> str:
         "Speed",
         "Difference",
     ]
-    speeds = [speed(rows[name]) for name in averaged]
-    mean = f"\nGeometric mean of the first {len(speeds)}: {geometric_mean(speeds):.2f}.\n" if speeds else ""
-    return table(header, lines) + mean
+    speeds = [min(speed(rows[name]), MAX_COUNTED_SPEED) for name in averaged]
+    mean = f"\nGeometric mean of the first {len(speeds)}, each counted as at most {MAX_COUNTED_SPEED}: "
+    return table(header, lines) + (f"{mean}{geometric_mean(speeds):.2f}.\n" if speeds else "")
 
 
 def costs(rows: Rows) -> str:
@@ -77,11 +79,10 @@ def tables(results: dict[str, Any]) -> str:
     sections = [f"{results['machine']}. Times are in ms; speed is XLA's best time over thunkrt's.\n"]
     if rows := part(results, "workloads"):
         sections += [times(rows, [name for name in rows if WORKLOADS[name][0] != "throughput"]), costs(rows)]
-    for title in "others", "applications", "cliffs":
+    for title in "applications", "methods", "others", "cliffs":
         if rows := part(results, title):
             sections += [times(rows, rows), costs(rows)]
-    if rows := part(results, "sweep"):
-        sections.append(times(rows, []))
+    sections += [times(rows, []) for title in ("sweep", "batches") if (rows := part(results, title))]
     peers = {label for row in results["rows"].values() for label in row["ms"]} - {"torch"}
     failed = [f"{label} on {name}" for name, row in results["rows"].items() for label in sorted(peers - set(row["ms"]))]
     return "\n".join(sections + [f"XLA failed: {', '.join(failed)}.\n"] * bool(failed))

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 import report
-from programs import ALL, PARTS, SWEEP
+from programs import ALL, PARTS, SWEPT
 from worker import Worker, side_by_side
 
 GRAPHS = (
@@ -43,7 +43,7 @@ def difference(got: list[Any], want: list[Any]) -> float:
 
 
 def measure_one(name: str, workers: dict[str, Worker]) -> dict[str, Any]:
-    seconds = SWEEP_SECONDS if name in SWEEP else math.inf
+    seconds = SWEEP_SECONDS if name in SWEPT else math.inf
     want = workers["default"].call("answer", name)
     sides = {label: worker for label, worker in workers.items() if name in worker.names}
     differences = {label: difference(sides[label].call("answer", name), want) for label in sides.keys() - {"torch"}}
@@ -52,7 +52,7 @@ def measure_one(name: str, workers: dict[str, Worker]) -> dict[str, Any]:
     times = {label: side.call("time", name, seconds) for label, side in sides.items() if label not in wrong}
     ours = workers["thunkrt"]
     row = {"ms": times, "difference": np.max([differences["thunkrt"], differences["plugin"]])}
-    if name not in SWEEP:
+    if name not in SWEPT:
         row["moving_ms"] = ours.call("time_moving", name)
         row["peak_bytes"] = {label: workers[label].call("peak_bytes", name) for label in ("default", "thunkrt")}
     return row
@@ -69,7 +69,7 @@ def measure(names: list[str], options: argparse.Namespace, scratch: str, workers
     tuning = f" --xla_gpu_per_fusion_autotune_cache_dir={scratch}"
     for label in dict.fromkeys(["default", *options.xla]):
         workers[label] = Worker(label, names, ("sides", "Xla"), XLA_FLAGS=CONFIGURATIONS[label] + tuning)
-    alone = [name for name in names if name not in SWEEP]
+    alone = [name for name in names if name not in SWEPT]
     for label, own in ("thunkrt", names), ("warm", alone):
         workers[label] = Worker(label, own, ("sides", "Thunkrt", options.disable), XDG_CACHE_HOME=scratch)
     plugin = {"JAX_PLATFORMS": "thunkrt,cpu", "JAX_PJRT_CLIENT_CREATE_OPTIONS": "disable:" + ",".join(options.disable)}
