@@ -109,7 +109,9 @@ SWEEP: dict[str, Builder] = {
 SWEPT = SWEEP | BATCHES
 APPLICATIONS: dict[str, Builder] = importlib.import_module("applications").WORKLOADS
 CLIFFS: dict[str, Builder] = importlib.import_module("cliffs").WORKLOADS
-ALL = {name: build for name, (_, build) in WORKLOADS.items()} | OTHERS | SWEEP | APPLICATIONS | METHODS | BATCHES | CLIFFS
+ALL = (
+    {name: build for name, (_, build) in WORKLOADS.items()} | OTHERS | SWEEP | APPLICATIONS | METHODS | BATCHES | CLIFFS
+)
 PARTS = {
     "workloads": list(WORKLOADS),
     "others": list(OTHERS),

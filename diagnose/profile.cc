@@ -202,8 +202,8 @@ absl::StatusOr<ProfileReport> Profile(Executor& executor, const NamedArrays& inp
     if (parent.thunk->kind() == "sequential") parent.calls = std::max(parent.calls, report.thunks[i].calls);
   }
   AddSlices(stopwatch, report);
-  THUNKRT_RETURN_IF_ERROR(
-      AddStageTimes(executor, outline, [&](Variant& variant) { return watchdog->Run(variant, repeater).status(); }, report));
+  THUNKRT_RETURN_IF_ERROR(AddStageTimes(
+      executor, outline, [&](Variant& variant) { return watchdog->Run(variant, repeater).status(); }, report));
   return report;
 }
 

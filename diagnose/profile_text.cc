@@ -36,7 +36,8 @@ std::string Slowest(const std::vector<Entry>& thunks, double total) {
     if (!entry.thunk->children().empty()) continue;
     if (entry.stages.empty()) rows.emplace_back(entry).label = entry.label.substr(entry.label.find(' ') + 1);
     for (const auto& [stage, calls, seconds] : entry.stages) {
-      const std::string label = absl::StrCat("stage \"", stage->name, "\"", stage->origin.empty() ? "" : " from ", stage->origin);
+      const std::string label =
+          absl::StrCat("stage \"", stage->name, "\"", stage->origin.empty() ? "" : " from ", stage->origin);
       rows.push_back({.label = OneLine(label), .calls = calls, .seconds = seconds});
     }
   }
@@ -47,7 +48,8 @@ std::string Slowest(const std::vector<Entry>& thunks, double total) {
   if (rows.size() <= kSlowestRows) return text + "in order:\n";
   double rest = 0;
   for (const Entry& row : absl::MakeSpan(rows).subspan(kSlowestRows)) rest += row.seconds;
-  absl::StrAppendFormat(&text, kColumns, FormatSeconds(rest), "", "", "", "", "", absl::StrCat(rows.size() - kSlowestRows, " more"));
+  absl::StrAppendFormat(&text, kColumns, FormatSeconds(rest), "", "", "", "", "",
+                        absl::StrCat(rows.size() - kSlowestRows, " more"));
   return text + "in order:\n";
 }
 

@@ -77,7 +77,8 @@ class StageClock {
     }
     const std::vector<KernelParameter>& parameters = kernels[id.kernel]->parameters;
     if (parameters.size() != arguments + 1 || parameters.back().form != KernelParameter::Form::kPointer)
-      return Invalid("it lists stages, but with THUNKRT_PROFILE_STAGES defined it takes no last uint64_t* for their times");
+      return Invalid(
+          "it lists stages, but with THUNKRT_PROFILE_STAGES defined it takes no last uint64_t* for their times");
     return kernels[id.kernel];
   }
 

@@ -8,7 +8,8 @@
 
 namespace thunkrt::diagnose {
 
-// Divides the time of each kernel in `report` that lists stages. If there is one, `run` is asked to run the program once.
+// Divides the time of each kernel in `report` that lists stages. If there is one, `run` is asked to run the program
+// once.
 absl::Status AddStageTimes(Executor& executor, const Outline& outline, absl::FunctionRef<absl::Status(Variant&)> run,
                            ProfileReport& report);
 

@@ -78,7 +78,8 @@ absl::Status CheckGrid(const LaunchDimensions& launch, const DeviceLimits& devic
   resident_blocks = std::max(resident_blocks, device.cooperative_threads / Volume(launch.block));
   if (launch.cooperative && Volume(launch.grid) > resident_blocks) {
     return Invalid("a cooperative grid of ", Volume(launch.grid), " blocks is over the ", resident_blocks,
-                   " that the device holds at once; use resident: true and stride over the work,", " or emit the HLO again for this device");
+                   " that the device holds at once; use resident: true and stride over the work,",
+                   " or emit the HLO again for this device");
   }
   return absl::OkStatus();
 }

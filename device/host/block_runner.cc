@@ -52,7 +52,9 @@ class SignalStack {
 
 class FiberStack {
  public:
-  FiberStack() : memory_(mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0)) {
+  FiberStack()
+      : memory_(mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK,
+                     -1, 0)) {
     if (memory_ == MAP_FAILED) throw std::bad_alloc();
     // Merged stacks would be backed by huge pages, though each touches only its top.
     madvise(memory_, kBytes, MADV_NOHUGEPAGE);

@@ -92,7 +92,9 @@ absl::StatusOr<std::string> Time(Executor& executor, const Arguments& arguments,
 }
 
 absl::Status Execute(const fs::path& folder, proto::Program emitted, const Setup& setup, Outcome& outcome) {
-  const auto syncs_grid = [](const proto::Module& module) { return absl::StrContains(module.source(), "SyncGrid(") || absl::StrContains(module.source(), "Collect"); };
+  const auto syncs_grid = [](const proto::Module& module) {
+    return absl::StrContains(module.source(), "SyncGrid(") || absl::StrContains(module.source(), "Collect");
+  };
   std::unique_lock turn(setup.host_grid, std::defer_lock);
   if (setup.device->description().id() == "host" && std::ranges::any_of(emitted.modules(), syncs_grid)) turn.lock();
   THUNKRT_ASSIGN_OR_RETURN(const ProgramFile file, AdoptProgram(std::move(emitted)));

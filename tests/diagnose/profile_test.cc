@@ -51,12 +51,13 @@ TEST_P(ProfileTest, CountsCallsTripsAndWorkAndPutsTheTimeWhereItWasSpent) {
 }
 
 std::string Staged(std::string_view last_parameter) {
-  return absl::StrCat(R"(modules { name: "m" source: "__global__ void two(int* x\n#ifdef THUNKRT_PROFILE_STAGES\n)", last_parameter,
-                      R"(\n#define ADD(i, n) log[i] += n\n#else\n#define ADD(i, n)\n#endif\n) { *x = 1;"
+  return absl::StrCat(
+      R"(modules { name: "m" source: "__global__ void two(int* x\n#ifdef THUNKRT_PROFILE_STAGES\n)", last_parameter,
+      R"(\n#define ADD(i, n) log[i] += n\n#else\n#define ADD(i, n)\n#endif\n) { *x = 1;"
       " for (auto end = thunkrt::Nanoseconds() + 1000000; thunkrt::Nanoseconds() < end;) {}"
       " ADD(0, 1); ADD(1, 10); ADD(2, 5); ADD(3, 30); }" })",
-                      Declare("x", "s32[]", "OUTPUT"),
-                      Thunks({For(2, "", {R"(kernel { module: "m" name: "two" launch { grid: 1 block: 1 } args { write: "x" }
+      Declare("x", "s32[]", "OUTPUT"),
+      Thunks({For(2, "", {R"(kernel { module: "m" name: "two" launch { grid: 1 block: 1 } args { write: "x" }
                           stages { name: "small" } stages { name: "large" origin: "model.py:7" } remarks: "hand-made" })"})}));
 }
 
@@ -68,7 +69,8 @@ TEST_P(ProfileTest, DividesAKernelsTimeAmongItsStages) {
   EXPECT_EQ(kernel.stages[0].stage->name, "large");
   EXPECT_EQ(kernel.stages[0].calls, 10);
   EXPECT_DOUBLE_EQ(kernel.stages[0].seconds, 0.75 * kernel.seconds);
-  EXPECT_THAT(report.ToString(), ::testing::ContainsRegex("largest first:.*stage \"large\" from model.py:7.*stage \"small\""));
+  EXPECT_THAT(report.ToString(),
+              ::testing::ContainsRegex("largest first:.*stage \"large\" from model.py:7.*stage \"small\""));
   EXPECT_THAT(Must(diagnose::Explain(*executor)).ToString(), HasSubstr("- hand-made"));
 }
 

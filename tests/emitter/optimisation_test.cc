@@ -61,7 +61,8 @@ TEST_P(OptimisationTest, ResultsAreThoseOfThePlainProgram) {
 TEST_P(OptimisationTest, AProgramForAnotherSizeOfGpuIsStillRight) {
   const std::string text = Solver("20011");
   const Arrays want = RunHlo(text, WithoutOptimisations({.target = "host"}));
-  for (const int64_t multiprocessors : {7, 4096}) ExpectClose(RunHlo(text, {.team_loops = false, .multiprocessors = multiprocessors}), want);
+  for (const int64_t multiprocessors : {7, 4096})
+    ExpectClose(RunHlo(text, {.team_loops = false, .multiprocessors = multiprocessors}), want);
 }
 
 TEST_P(OptimisationTest, APersistentKernelCanBeStoppedAndRunAgain) {
@@ -84,7 +85,9 @@ TEST_P(OptimisationTest, APersistentKernelCanBeStoppedAndRunAgain) {
 // Together they want more blocks than a GPU holds.
 TEST_P(OptimisationTest, PersistentKernelsShareTheDevice) {
   for (const bool teams : {false, true}) {
-    const ProgramPtr program = Must(Emit(Solver(on_gpu() ? "400009" : "20011"), {.team_loops = teams, .multiprocessors = on_gpu() ? device()->description().limits.multiprocessors : 7}));
+    const ProgramPtr program = Must(
+        Emit(Solver(on_gpu() ? "400009" : "20011"),
+             {.team_loops = teams, .multiprocessors = on_gpu() ? device()->description().limits.multiprocessors : 7}));
     const Arrays inputs = InputsFor(*program);
     const Arrays want = Must(RunOnce(*Must(Load(program)), inputs));
     std::vector<std::future<void>> threads(on_gpu() ? 6 : 2);

@@ -84,7 +84,8 @@ std::string LoopModule(const LoopText& loop) {
                    ", zero) last = ", state, " while(first), condition=test, body=step");
   for (size_t i = 0; i < types.size() && loop.hides_trips; ++i)
     absl::StrAppend(&entry, " n", i, " = ", types[i], " get-tuple-element(last), index=", i);
-  if (loop.hides_trips) absl::StrAppend(&entry, " t = (", absl::StrJoin(types, ", "), ") tuple(", absl::StrJoin(next, ", "), ")");
+  if (loop.hides_trips)
+    absl::StrAppend(&entry, " t = (", absl::StrJoin(types, ", "), ") tuple(", absl::StrJoin(next, ", "), ")");
   return absl::StrReplaceAll(Hlo(entry, computations), {{"$", loop.dims}});
 }
 
@@ -114,31 +115,39 @@ std::string Solver(std::string_view dims) {
 }
 
 std::string UnevenTrips(int members, int size, std::string_view extra) {
-  constexpr std::string_view kMask = R"(low = s32[] constant(0) top = s32[$M] reduce(s0, low), dimensions={1}, to_apply=most
+  constexpr std::string_view kMask =
+      R"(low = s32[] constant(0) top = s32[$M] reduce(s0, low), dimensions={1}, to_apply=most
       limit = s32[] constant(900) limits = s32[$M] broadcast(limit), dimensions={}
       going = pred[$M] compare(top, limits), direction=LT )";
-  const std::string test = absl::StrCat(kMask, "no = pred[] constant(false) any = pred[] reduce(going, no), dimensions={0}, to_apply=either");
+  const std::string test = absl::StrCat(
+      kMask, "no = pred[] constant(false) any = pred[] reduce(going, no), dimensions={0}, to_apply=either");
   const std::string body = absl::StrCat(kMask, R"(r = s32[$M,$N] reverse(s0), dimensions={1} a = s32[$M,$N] abs(r)
       seven = s32[] constant(7) sevens = s32[$M,$N] broadcast(seven), dimensions={} b = s32[$M,$N] add(a, sevens)
       c = s32[$M,$N] add(b, a) mask = pred[$M,$N] broadcast(going), dimensions={0} n0 = s32[$M,$N] select(mask, c, s0)
       places = s32[$M] popcnt(top) noted = s32[$M,40] scatter(s1, places, top), inserted_window_dims={1},
           scatter_dims_to_operand_dims={1}, input_batching_dims={0}, scatter_indices_batching_dims={0},
           index_vector_dim=1, to_apply=second
-      wide = pred[$M,40] broadcast(going), dimensions={0} n1 = s32[$M,40] select(wide, noted, s1) )", extra);
+      wide = pred[$M,40] broadcast(going), dimensions={0} n1 = s32[$M,40] select(wide, noted, s1) )",
+                                        extra);
   constexpr std::string_view kBefore = R"(most { a = s32[] parameter(0) b = s32[] parameter(1) c = s32[] maximum(a, b) }
       either { a = pred[] parameter(0) b = pred[] parameter(1) c = pred[] or(a, b) }
       second { a = s32[] parameter(0) ROOT b = s32[] parameter(1) })";
   const auto sized = [&](std::string_view text) {
     return absl::StrReplaceAll(text, {{"$M", absl::StrCat(members)}, {"$N", absl::StrCat(size)}});
   };
-  return LoopModule({.types = {sized("s32[$M,$N]"), sized("s32[$M,40]"), sized("s32[$M]")}, .test = sized(test), .body = sized(body), .before = kBefore, .hides_trips = true});
+  return LoopModule({.types = {sized("s32[$M,$N]"), sized("s32[$M,40]"), sized("s32[$M]")},
+                     .test = sized(test),
+                     .body = sized(body),
+                     .before = kBefore,
+                     .hides_trips = true});
 }
 
 std::string Descent(int rows, int features) {
   const auto sized = [&](std::string_view text) {
     return absl::StrReplaceAll(text, {{"$R", absl::StrCat(rows)}, {"$F", absl::StrCat(features)}});
   };
-  return LoopModule({.types = {sized("f32[$F]"), sized("f32[$R,$F]")}, .trips = 9, .body = sized(R"(n1 = f32[$R,$F] copy(s1)
+  return LoopModule(
+      {.types = {sized("f32[$F]"), sized("f32[$R,$F]")}, .trips = 9, .body = sized(R"(n1 = f32[$R,$F] copy(s1)
       z = f32[$R] dot(s1, s0), lhs_contracting_dims={1}, rhs_contracting_dims={0} e = f32[$R] tanh(z)
       g = f32[$F] dot(e, s1), lhs_contracting_dims={0}, rhs_contracting_dims={0} n = f32[] constant($R)
       ns = f32[$F] broadcast(n), dimensions={} mean = f32[$F] divide(g, ns) n0 = f32[$F] subtract(s0, mean))")});

@@ -19,15 +19,18 @@ std::string Dumped(std::string_view step, std::string_view text, const HloOption
 
 // The count goes up on every trip, also on those that only other members want.
 constexpr std::string_view kLeak = "n2 = s32[$M] add(s2, top)";
-constexpr std::string_view kMaskedSum = R"(zero = s32[] constant(0) total = s32[] reduce(top, zero), dimensions={0}, to_apply=add_s32
+constexpr std::string_view kMaskedSum =
+    R"(zero = s32[] constant(0) total = s32[] reduce(top, zero), dimensions={0}, to_apply=add_s32
     alls = s32[$M] broadcast(total), dimensions={} n2 = s32[$M] select(going, alls, s2))";
 
 TEST(TeamsStepTest, SmallMembersGetAThreadEachAndFinishOnTheirOwn) {
-  EXPECT_THAT(Dumped("teams", UnevenTrips(5000, 3)), AllOf(HasSubstr("count=5000 threads=1\n"), Not(HasSubstr("post("))));
+  EXPECT_THAT(Dumped("teams", UnevenTrips(5000, 3)),
+              AllOf(HasSubstr("count=5000 threads=1\n"), Not(HasSubstr("post("))));
 }
 
 TEST(TeamsStepTest, LargeMembersGetBlocks) {
-  EXPECT_THAT(Dumped("teams", UnevenTrips(100, 900)), AllOf(ContainsRegex("count=100 threads=[0-9][0-9]+\n"), Not(HasSubstr("post("))));
+  EXPECT_THAT(Dumped("teams", UnevenTrips(100, 900)),
+              AllOf(ContainsRegex("count=100 threads=[0-9][0-9]+\n"), Not(HasSubstr("post("))));
 }
 
 TEST(TeamsStepTest, MembersStayInStepIfAnIdleTripChangesThemOrOthersReadThem) {
@@ -65,7 +68,8 @@ std::string WriteBack() {
 }
 
 TEST(LoopPassTest, ASumWithMostlyZerosAndAWriteBackTouchOnlyWhatChanges) {
-  EXPECT_THAT(Dumped("shrink_updates", GradientOfARead()), AllOf(Not(HasSubstr("f32[9,4] = Add")), HasSubstr("update(%0, %1")));
+  EXPECT_THAT(Dumped("shrink_updates", GradientOfARead()),
+              AllOf(Not(HasSubstr("f32[9,4] = Add")), HasSubstr("update(%0, %1")));
   EXPECT_THAT(Dumped("shrink_updates", WriteBack()), AllOf(Not(HasSubstr("f32[1,4] = Select")), HasSubstr("may_skip")));
 }
 
@@ -87,7 +91,8 @@ std::string VoteOnState() {
 }
 
 TEST(LoopPassTest, StepsMoveOutOfALoopOrToTheTripBefore) {
-  EXPECT_THAT(Dumped("hoist_invariants", InvariantProduct()), AllOf(ContainsRegex("dot.*loop"), Not(ContainsRegex("loop.*dot"))));
+  EXPECT_THAT(Dumped("hoist_invariants", InvariantProduct()),
+              AllOf(ContainsRegex("dot.*loop"), Not(ContainsRegex("loop.*dot"))));
   EXPECT_THAT(Dumped("carry_votes", VoteOnState()), ContainsRegex("reduce.*loop.*Equal.*reduce"));
   EXPECT_THAT(Dumped("passes", InvariantProduct(), {.move_out_of_loops = false}), ContainsRegex("loop.*dot"));
 }
@@ -105,7 +110,8 @@ TEST_P(TeamsTest, ThePassesKeepTheResults) {
 }
 
 TEST_P(TeamsTest, EveryKindOfTeamGivesThePlainProgramsResults) {
-  for (const std::string& text : {UnevenTrips(203, 3), UnevenTrips(203, 3, kLeak), UnevenTrips(37, 70, kMaskedSum), Descent(1003, 21)}) {
+  for (const std::string& text :
+       {UnevenTrips(203, 3), UnevenTrips(203, 3, kLeak), UnevenTrips(37, 70, kMaskedSum), Descent(1003, 21)}) {
     const Arrays want = RunHlo(text, WithoutOptimisations({.target = "host"}));
     for (int rank = 0; rank < 3; ++rank) {
       SCOPED_TRACE(rank);
@@ -129,21 +135,25 @@ TEST_P(TeamsTest, TeamsThatCannotAllRunAtOnceAreRefusedAtLoad) {
 // One member never finishes: alone, or holding the others up at their exchange.
 TEST_P(TeamsTest, CanBeStoppedAndRunAgain) {
   for (const std::string_view last : {"n1 = s32[$] copy(s1)", "n1 = s32[$] not(s1)"}) {
-    const std::string mask = "zero = s32[] constant(0) zeros = s32[$] broadcast(zero), dimensions={} "
-                             "going = pred[$] compare(s0, zeros), direction=NE ";
+    const std::string mask =
+        "zero = s32[] constant(0) zeros = s32[$] broadcast(zero), dimensions={} "
+        "going = pred[$] compare(s0, zeros), direction=NE ";
     const std::string text = LoopModule(
         {.types = {"s32[$]", "s32[$]"},
          .dims = "192",
          .test = mask + "no = pred[] constant(false) any = pred[] reduce(going, no), dimensions={0}, to_apply=either",
-         .body = absl::StrCat(mask, "two = s32[] constant(2) twos = s32[$] broadcast(two), dimensions={} "
-                              "less = s32[$] subtract(s0, twos) n0 = s32[$] select(going, less, s0) ", last),
+         .body = absl::StrCat(mask,
+                              "two = s32[] constant(2) twos = s32[$] broadcast(two), dimensions={} "
+                              "less = s32[$] subtract(s0, twos) n0 = s32[$] select(going, less, s0) ",
+                              last),
          .before = "either { a = pred[] parameter(0) b = pred[] parameter(1) c = pred[] or(a, b) }",
          .hides_trips = true});
     for (int rank = 0; rank < 3; ++rank) {
       const auto executor = Must(Load(Must(Emit(text, {.multiprocessors = 6, .team_rank = rank}))));
       Arrays inputs = {{"in0", Literal("s32[192]", "6")}, {"in1", Literal("s32[192]", "0")}};
       inputs.at("in0").Set(100, 7);
-      EXPECT_EQ(RunOnce(*executor, inputs, {.timeout_seconds = 0.05}).status().code(), absl::StatusCode::kDeadlineExceeded);
+      EXPECT_EQ(RunOnce(*executor, inputs, {.timeout_seconds = 0.05}).status().code(),
+                absl::StatusCode::kDeadlineExceeded);
       inputs.at("in0").Set(100, 8);
       EXPECT_EQ(Must(RunOnce(*executor, inputs)).at("out0"), Literal("s32[192]", "0"));
     }
@@ -153,12 +163,14 @@ TEST_P(TeamsTest, CanBeStoppedAndRunAgain) {
 TEST_P(TeamsTest, ProfileAndExplainLookInside) {
   const ProgramPtr program = Must(Emit(Descent(1200, 21), {.multiprocessors = 6}));
   const auto executor = Must(Load(program));
-  EXPECT_THAT(Must(diagnose::Explain(*executor)).ToString(),
-              ContainsRegex("6 teams, each a block.*200 each of 1200 members.*exchange arrays for g.*in global memory: none"));
+  EXPECT_THAT(
+      Must(diagnose::Explain(*executor)).ToString(),
+      ContainsRegex("6 teams, each a block.*200 each of 1200 members.*exchange arrays for g.*in global memory: none"));
   const diagnose::ProfileReport report = Must(diagnose::Profile(*executor, InputsFor(*program)));
   const auto kernel = std::ranges::find_if(report.thunks, [](const auto& entry) { return !entry.stages.empty(); });
   ASSERT_NE(kernel, report.thunks.end());
-  const auto collect = std::ranges::find(kernel->stages, "collect", [](const auto& entry) { return entry.stage->name; });
+  const auto collect =
+      std::ranges::find(kernel->stages, "collect", [](const auto& entry) { return entry.stage->name; });
   ASSERT_NE(collect, kernel->stages.end());
   EXPECT_EQ(collect->calls, 9);
   EXPECT_THAT(collect->stage->origin, HasSubstr("m.hlo:"));

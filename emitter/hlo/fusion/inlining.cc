@@ -59,7 +59,9 @@ void LimitInBlock(const Graph& graph, int64_t threads, std::vector<int64_t>& lim
       const bool is_repeated = Repeats(*node) && node->elements() >= kManyTurns * threads;
       while (operand->is_static_view()) operand = operand->operands[0];
       int64_t& limit = limits[operand->id];
-      if (is_repeated && operand->elements() > 1 && operand->op != Op::kIota && node->elements() >= 4 * operand->elements()) limit = 0;
+      if (is_repeated && operand->elements() > 1 && operand->op != Op::kIota &&
+          node->elements() >= 4 * operand->elements())
+        limit = 0;
       if (operand->id < last_collect) limit = std::min(limit, kMaxPostponedCost);
     }
   }

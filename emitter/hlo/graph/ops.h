@@ -334,9 +334,9 @@ struct TeamCall {
   double microseconds = 0;
 };
 
-using OpAttributes =
-    std::variant<std::monostate, int64_t, Literal, Function, Strided, Padding, Rotation, Dot, Convolution, Fft,
-                 Decomposition, TriangularSolveSpec, Reduce, Window, PrefixScan, TopK, absl::Status, Scatter, Loop, Teams, Exchange,
-                 std::shared_ptr<const ThunkCall>, Rows, Lines, SkinnyProduct, FourierPass, SortPass, TeamCall>;
+using OpAttributes = std::variant<std::monostate, int64_t, Literal, Function, Strided, Padding, Rotation, Dot,
+                                  Convolution, Fft, Decomposition, TriangularSolveSpec, Reduce, Window, PrefixScan,
+                                  TopK, absl::Status, Scatter, Loop, Teams, Exchange, std::shared_ptr<const ThunkCall>,
+                                  Rows, Lines, SkinnyProduct, FourierPass, SortPass, TeamCall>;
 
 }  // namespace thunkrt::hlo

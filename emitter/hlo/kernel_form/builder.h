@@ -55,7 +55,9 @@ class Builder {
   void Slice(const Statement::Slice& slice);
   // Keeps wide accesses to arrays whose size is a multiple of the width, so that they are aligned in every slice.
   void ExpectSlices() { expects_slices_ = true; }
-  bool CanPack(BufferRef buffer, int64_t width) const { return !expects_slices_ || buffer.shape().elements() % width == 0; }
+  bool CanPack(BufferRef buffer, int64_t width) const {
+    return !expects_slices_ || buffer.shape().elements() % width == 0;
+  }
   // Gives the element, or all `width` of them as lanes.
   Expr Load(BufferRef buffer, const Index& index, int width = 1, Access access = Access::kRead);
   // Writes `values` from `index` on, at once if they are aligned.

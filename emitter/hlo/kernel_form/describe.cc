@@ -135,7 +135,8 @@ class Describer {
     return absl::StrCat(s.buffer.name(), " is ", s.of.name(), " from ", Text(s.offset), " by ", s.stride);
   }
   std::string Line(const Statement::Stage& s) const {
-    return absl::StrCat("stage ", s.kernel->stem, " as block ", Text(s.block), s.first_thread > 0 ? absl::StrCat(" from thread ", s.first_thread) : "");
+    return absl::StrCat("stage ", s.kernel->stem, " as block ", Text(s.block),
+                        s.first_thread > 0 ? absl::StrCat(" from thread ", s.first_thread) : "");
   }
 
   const Kernel& kernel_;

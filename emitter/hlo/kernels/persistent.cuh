@@ -52,7 +52,8 @@ struct StageClock {
   uint64_t start = 0;
 };
 #define HLO_STAGE_LOG , uint64_t* stage_log
-#define HLO_STAGE_CLOCK hlo::StageClock stage_clock{stage_log}
+#define HLO_STAGE_CLOCK \
+  hlo::StageClock stage_clock { stage_log }
 #define HLO_BEGIN_STAGE(stage) stage_clock.Begin(stage)
 #else
 #define HLO_STAGE_LOG

@@ -57,7 +57,8 @@ std::vector<const Node*> VotesOnState(const Node& loop) {
 Nodes InlineWithout(GraphBuilder& graph, const Graph& body, const Nodes& arguments,
                     const std::vector<const Node*>& steps, Nodes& parameters) {
   return graph.Inline(body, arguments, [&](GraphBuilder& to, Node step) {
-    if (step.results.empty() || std::ranges::count(steps, step.results[0]->operands[0]) == 0) return to.Keep(std::move(step));
+    if (step.results.empty() || std::ranges::count(steps, step.results[0]->operands[0]) == 0)
+      return to.Keep(std::move(step));
     for (const Node* result : step.results) parameters.push_back(to.Parameter(result->shape));
     return Nodes(parameters.end() - std::ssize(step.results), parameters.end());
   });

@@ -316,7 +316,8 @@ class BodyPrinter {
   void Print(const Statement::Slice& s, const Blocks&) {
     const std::string name = absl::StrCat("slice", out_.pointers.size());
     const std::string first = absl::StrCat(out_.pointers.at(s.of), " + (", Text(s.offset), ")");
-    out_.Line("const auto ", name, " = ", s.stride == 1 ? first : absl::StrCat("EveryNth<", s.stride, ">(", first, ")"), ";");
+    out_.Line("const auto ", name, " = ", s.stride == 1 ? first : absl::StrCat("EveryNth<", s.stride, ">(", first, ")"),
+              ";");
     out_.pointers[s.buffer] = name;
   }
 

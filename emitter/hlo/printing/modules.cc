@@ -76,7 +76,8 @@ absl::Status KernelModules::Define(const form::Kernel& kernel, const std::string
     absl::StrAppend(&module.source, "#include \"", header.name, "\"\n");
   }
   // Unless it is told that one block is enough, the compiler saves registers by keeping few loads in flight.
-  const bool is_alone = kernel.is_cooperative || (kernel.stem == "resident_teams" && kernel.blocks <= target_.multiprocessors);
+  const bool is_alone =
+      kernel.is_cooperative || (kernel.stem == "resident_teams" && kernel.blocks <= target_.multiprocessors);
   const std::string_view occupancy = is_alone || printed.names.contains("ProductTile") ? ", 1" : "";
   if (is_new) module.source += "using namespace hlo;\n";
   absl::StrAppend(&module.source, "\n__global__ void __launch_bounds__(", kernel.threads, occupancy, ") ", name,
@@ -109,7 +110,9 @@ absl::Status KernelModules::Launch(const form::Kernel& kernel, const Module& sou
                           .launch = launch,
                           .args = std::move(printed.args),
                           .waits = true,
-                          .max_microseconds = MaxMicroseconds(kernel, target_), .stages = std::move(stages), .remarks = kernel.remarks});
+                          .max_microseconds = MaxMicroseconds(kernel, target_),
+                          .stages = std::move(stages),
+                          .remarks = kernel.remarks});
 }
 
 }  // namespace thunkrt::hlo

@@ -99,7 +99,8 @@ bool IsWorthGenerating(const SkinnyProduct& p, int64_t multiprocessors) {
 // Null where something else is faster.
 Node* TrySkinnyProduct(Selector& selector, Node* lhs, Node* rhs, ElementType type, bool allow_tf32) {
   GraphBuilder& graph = selector.graph;
-  if (!selector.options.skinny_products || selector.target.is_host || selector.teams || lhs->shape.dims[0] != 1) return nullptr;
+  if (!selector.options.skinny_products || selector.target.is_host || selector.teams || lhs->shape.dims[0] != 1)
+    return nullptr;
   if (!FitsFloat(lhs->shape.type) || IsMinifloat(lhs->shape.type) || !FitsFloat(type)) return nullptr;
   const Dims dims = {1, lhs->shape.dims[1], rhs->shape.dims[2]};
   if (std::max({dims[1], dims[2], lhs->shape.dims[2]}) > kMaxSkinnyReads) return nullptr;
@@ -132,7 +133,8 @@ Node* MatrixProduct(Selector& selector, Node* lhs, Node* rhs, ElementType type, 
   if (Volume(dims) == 0 || sizes.k == 0) return graph.Zeros({type, dims});
   if (Node* skinny = TrySkinnyProduct(selector, lhs, rhs, type, allow_tf32)) return skinny;
   // A product with a vector is bound by memory, and as a reduction it takes its neighbours in.
-  const bool generate = selector.teams || (selector.options.generate_products && std::min({sizes.m, sizes.n, sizes.k}) == 1);
+  const bool generate =
+      selector.teams || (selector.options.generate_products && std::min({sizes.m, sizes.n, sizes.k}) == 1);
   ElementType result = type;
   if (generate || !LibraryHas(lhs->shape.type, type)) {
     result = ProductType(lhs->shape.type, type);

@@ -19,8 +19,8 @@ Scatter::Method ChooseMethod(const Selector& selector, const Nodes& targets, int
   if ((is_few && monoid.empty()) || targets.size() > 1) return Scatter::Method::kInOrder;
   if (ByteSize(target.type) > 8 && monoid != "Add") return Scatter::Method::kInOrder;
   if (combiner == nullptr) return Scatter::Method::kPlain;
-  const bool is_crowded = selector.teams == nullptr &&
-      target.bytes() <= kMaxHistogramBytes && updates >= std::max<int64_t>(64 * target.elements(), 1 << 15);
+  const bool is_crowded = selector.teams == nullptr && target.bytes() <= kMaxHistogramBytes &&
+                          updates >= std::max<int64_t>(64 * target.elements(), 1 << 15);
   return is_crowded && monoid == "Add" && ByteSize(target.type) >= 4 && !selector.target.is_host
              ? Scatter::Method::kHistogram
              : Scatter::Method::kAtomic;

@@ -106,7 +106,8 @@ void TeamScope::BuildLoop(const WantedLoop& loop) {
   operands.resize(parts);
   body->parameters = parameters;
   for (Node* outer : inner.captured_) {
-    if (is_read[inner.captures_[outer]->id]) operands.push_back(outer), body->parameters.push_back(inner.captures_[outer]);
+    if (is_read[inner.captures_[outer]->id])
+      operands.push_back(outer), body->parameters.push_back(inner.captures_[outer]);
   }
   if (is_counted) body->parameters.push_back(trip);
   Node copy = step;

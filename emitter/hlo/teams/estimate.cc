@@ -167,7 +167,8 @@ int64_t WorkOf(const Node& node) {
   if (node.is_static_view() || node.traits().kind == OpTraits::Kind::kGiven || IsControl(node)) each = 0;
   if (node.op == Op::kBarrier) each = 0;
   if (node.op == Op::kDecomposition) each = 2 * SerialSteps(node);
-  if (node.op == Op::kTriangularSolve) each = 2 * node.operands[1]->elements() / node.operands[0]->shape.dims[0] / node.operands[0]->shape.dims[1];
+  if (node.op == Op::kTriangularSolve)
+    each = 2 * node.operands[1]->elements() / node.operands[0]->shape.dims[0] / node.operands[0]->shape.dims[1];
   if (node.op == Op::kReduceWindow) {
     for (const WindowDimension& w : node.get<Window>()) each = SaturatingMul(each, CeilDiv(w.size, w.stride));
   }
@@ -178,7 +179,8 @@ double TimeWithoutTeams(const Node& loop, const Target& target, bool is_launched
                         absl::FunctionRef<double(const Graph&, const Node&)> of_inner) {
   const Graph& body = *loop.graphs[0];
   is_launched |= FindNode(body, NeedsLaunch) != nullptr;
-  const bool is_narrow = !FindNode(body, [](const Node& node) { return WorkOf(node) > 0 && ElementsOf(node) > kNarrowLoop; });
+  const bool is_narrow =
+      !FindNode(body, [](const Node& node) { return WorkOf(node) > 0 && ElementsOf(node) > kNarrowLoop; });
   const double working_set = WorkingSet(body);
   const auto stage_time = [&](int64_t elements) {
     if (is_launched) return elements > kNarrowStage ? 2 * target.launch_time : target.launch_time / 2;
@@ -195,7 +197,8 @@ double TimeWithoutTeams(const Node& loop, const Target& target, bool is_launched
   };
   const auto of_graph = [&](const Graph& graph) {
     int64_t widest = 0;
-    for (const Node* result : graph.results) widest = std::max(widest, result->op == Op::kResult ? 0 : result->elements());
+    for (const Node* result : graph.results)
+      widest = std::max(widest, result->op == Op::kResult ? 0 : result->elements());
     const double memory = MemoryTime(2 * BytesTouched(graph) / Real(target.multiprocessors), working_set, target);
     return stage_time(widest) + (is_narrow ? 0 : memory);
   };
@@ -219,7 +222,8 @@ double TimeOfTeams(const Graph& graph, const Teams& teams, const Target& target)
   double bytes = 0;
   for (const Node* value : graph.parameters) bytes += Real(value->shape.bytes());
   for (const Node* value : graph.results) bytes += 2 * Real(value->shape.bytes());
-  const double copies = bytes * Real(teams.count) / Real(std::min(teams.blocks(), target.multiprocessors)) / target.bytes_per_microsecond;
+  const double copies =
+      bytes * Real(teams.count) / Real(std::min(teams.blocks(), target.multiprocessors)) / target.bytes_per_microsecond;
   return 3 * target.launch_time + copies + (teams.are_threads() ? TimeOfThreads : TimeOfBlocks)(graph, teams, target);
 }
 

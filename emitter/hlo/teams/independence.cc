@@ -55,7 +55,8 @@ bool StaysStoppedIf(const MemberLoop& loop, size_t flag = 0, bool value = false)
   Prover prover;
   GraphBuilder& graph = prover.graph;
   Nodes arguments = ParametersLike(loop.body, graph);
-  if (flag > 0) arguments[flag] = graph.Broadcast(graph.Integer(ElementType::kPred, value), arguments[flag]->shape.dims);
+  if (flag > 0)
+    arguments[flag] = graph.Broadcast(graph.Integer(ElementType::kPred, value), arguments[flag]->shape.dims);
   const Nodes next = graph.Inline(loop.body, arguments);
   std::copy(next.begin() + 1, next.end() - 1, arguments.begin() + 1);
   return prover.IsIdle(loop, next.back(), arguments);

@@ -71,7 +71,8 @@ class ExchangeMerger {
         const Shape& own = PostOf(*node).operands[0]->shape;
         const bool rides = own.elements() <= kMaxRidingElements && alike.contains({Kind::kAllToAll, own.type, "", 0});
         const std::string_view monoid = node->graphs.empty() ? "" : MonoidOf(*node->graphs[0]);
-        alike[{rides ? Kind::kAllToAll : kind, own.type, monoid, own.elements() > kMaxMergedElements ? node->id : 0}].push_back(node);
+        alike[{rides ? Kind::kAllToAll : kind, own.type, monoid, own.elements() > kMaxMergedElements ? node->id : 0}]
+            .push_back(node);
       }
     }
     for (const auto& [key, collects] : alike) AddAsOne(collects);

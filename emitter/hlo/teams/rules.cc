@@ -130,7 +130,8 @@ std::optional<Rule> ForUpdate(const Node& node, size_t known, int64_t stride, in
   const Shape& target = node.operands[0]->shape;
   const size_t count = node.results.size();
   const auto is_target = [&](size_t i) { return i < count || i >= node.operands.size(); };
-  const std::optional<int64_t> inside = is_target(known) ? StrideInView(places, start, target, stride, members) : stride;
+  const std::optional<int64_t> inside =
+      is_target(known) ? StrideInView(places, start, target, stride, members) : stride;
   const auto fits = [&](const Dims& dims) { return AxisOf(dims, *inside, members).has_value(); };
   if (!inside || !fits(places.dims) || !fits(start->shape.dims) || !fits(node.operands[count]->shape.dims))
     return std::nullopt;

@@ -1,4 +1,5 @@
-// One graph of a loop while it is rebuilt for a team. values.cc makes its values, and control.cc its loops and branches.
+// One graph of a loop while it is rebuilt for a team. values.cc makes its values, and control.cc its loops and
+// branches.
 #pragma once
 
 #include <vector>

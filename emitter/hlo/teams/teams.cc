@@ -28,25 +28,33 @@ bool CanBeInTeam(const Node& node) {
   return std::ranges::count(kOthers, node.op) == 0;
 }
 
-std::vector<std::string> Remarks(const Candidate& chosen, const std::vector<Candidate>& all, const Node& loop, double plain_time) {
+std::vector<std::string> Remarks(const Candidate& chosen, const std::vector<Candidate>& all, const Node& loop,
+                                 double plain_time) {
   const auto& [chunks, teams, team, time] = chosen;
   const std::string size = teams.are_threads() ? "one thread" : absl::StrCat("a block of ", teams.threads, " threads");
-  std::vector<std::string> remarks = {
-      teams.count == 1 ? absl::StrCat("one team, ", size, ", runs the loop")
-                       : absl::StrCat(teams.count, " teams, each ", size, ", run the loop on ", chunks.chunk, " each of ", chunks.members, " members")};
+  std::vector<std::string> remarks = {teams.count == 1
+                                          ? absl::StrCat("one team, ", size, ", runs the loop")
+                                          : absl::StrCat(teams.count, " teams, each ", size, ", run the loop on ",
+                                                         chunks.chunk, " each of ", chunks.members, " members")};
   std::vector<std::string_view> places;
   FindNode(*team.graph, [&](const Node& node) {
     if (node.op == Op::kPost && std::ranges::count(places, node.name) == 0) places.push_back(node.name);
     return false;
   });
   if (teams.count > 1)
-    remarks.push_back(places.empty() ? "each team finishes on its own" : "the teams exchange arrays for " + absl::StrJoin(places, ", "));
-  const auto per_trip = [&](double total) { return absl::StrFormat("%.2f us", total / loop.get<Loop>().likely_trips()); };
-  std::string estimates = absl::StrCat("a trip is estimated at ", per_trip(time), ", against ", per_trip(plain_time), " without teams");
+    remarks.push_back(places.empty() ? "each team finishes on its own"
+                                     : "the teams exchange arrays for " + absl::StrJoin(places, ", "));
+  const auto per_trip = [&](double total) {
+    return absl::StrFormat("%.2f us", total / loop.get<Loop>().likely_trips());
+  };
+  std::string estimates =
+      absl::StrCat("a trip is estimated at ", per_trip(time), ", against ", per_trip(plain_time), " without teams");
   if (!teams.are_threads()) {
     const auto threads = std::ranges::find_if(all, [](const Candidate& other) { return other.teams.are_threads(); });
-    absl::StrAppend(&estimates, threads != all.end() ? " and " + per_trip(threads->time) + " with a thread for each member"
-                                                     : "; single threads find no batch, would exchange too much, or would need too much code");
+    absl::StrAppend(&estimates,
+                    threads != all.end()
+                        ? " and " + per_trip(threads->time) + " with a thread for each member"
+                        : "; single threads find no batch, would exchange too much, or would need too much code");
   }
   remarks.push_back(estimates);
   return remarks;
@@ -93,18 +101,24 @@ class TeamFormer {
     std::vector<Candidate> candidates = FindCandidates({loop, NeededResults(graph, loop)}, target_);
     // DEBUG
     if (getenv("TEAMS_LOG")) {
-      fprintf(stderr, "loop %s trips %g plain %.1f\n", std::string(loop.name).c_str(), loop.get<Loop>().likely_trips(), PlainTime(loop));
+      fprintf(stderr, "loop %s trips %g plain %.1f\n", std::string(loop.name).c_str(), loop.get<Loop>().likely_trips(),
+              PlainTime(loop));
       for (auto& c : candidates) {
         int posts = 0;
-        FindNode(*c.team.graph, [&](const Node& n) { posts += n.op == Op::kPost; return false; });
-        fprintf(stderr, "   members %ld chunk %ld teams %ld threads %ld/%ld posts %d time %.1f\n", c.chunks.members, c.chunks.chunk, c.teams.count, c.teams.threads, c.teams.block_threads, posts, c.time);
+        FindNode(*c.team.graph, [&](const Node& n) {
+          posts += n.op == Op::kPost;
+          return false;
+        });
+        fprintf(stderr, "   members %ld chunk %ld teams %ld threads %ld/%ld posts %d time %.1f\n", c.chunks.members,
+                c.chunks.chunk, c.teams.count, c.teams.threads, c.teams.block_threads, posts, c.time);
       }
     }
     if (getenv("TEAMS_PICK") && !candidates.empty()) {
       int pick = 0, threads = 0;
       sscanf(getenv("TEAMS_PICK"), "%d,%d", &pick, &threads);
       std::swap(candidates[0], candidates[std::min<size_t>(pick, candidates.size() - 1)]);
-      if (threads > 0 && !candidates[0].teams.are_threads()) candidates[0].teams.threads = candidates[0].teams.block_threads = threads;
+      if (threads > 0 && !candidates[0].teams.are_threads())
+        candidates[0].teams.threads = candidates[0].teams.block_threads = threads;
       candidates[0].time = 0.01;
     }
     // END DEBUG
@@ -130,14 +144,16 @@ class TeamFormer {
     Choice choice{PlainTime(loop)};
     if (!best || choice.time < kClearGain * best->time) {
       bool has_teams = false;
-      const double time = TimeWithoutTeams(loop, target_, /*is_launched=*/true, [&](const Graph& body, const Node& inner) {
-        const Choice& chosen = Choose(body, inner);
-        has_teams |= chosen.best || chosen.has_inner_teams;
-        return chosen.time;
-      });
+      const double time =
+          TimeWithoutTeams(loop, target_, /*is_launched=*/true, [&](const Graph& body, const Node& inner) {
+            const Choice& chosen = Choose(body, inner);
+            has_teams |= chosen.best || chosen.has_inner_teams;
+            return chosen.time;
+          });
       if (has_teams && (kRequiredTeamGain * time < choice.time || options_.team_rank)) choice = {time, {}, true};
     }
-    if (best && best->time * (choice.has_inner_teams ? 1 : kRequiredTeamGain) <= choice.time) choice = {best->time, best};
+    if (best && best->time * (choice.has_inner_teams ? 1 : kRequiredTeamGain) <= choice.time)
+      choice = {best->time, best};
     return choices_[&loop] = std::move(choice);
   }
 

@@ -133,10 +133,12 @@ Node* TeamScope::BuildValue(const Node& value, const Rule& rule) {
 Node* TeamScope::BuildIota(const Node& value, int64_t stride) {
   const Dims dims = {value.elements() / chunks_.members / stride, chunks_.chunk, stride};
   const ElementType type = IndexType(value.elements());
-  const auto scaled = [&](Node* x, int64_t factor) { return graph_.Call("Multiply", {x, graph_.Integer(type, factor)}); };
+  const auto scaled = [&](Node* x, int64_t factor) {
+    return graph_.Call("Multiply", {x, graph_.Integer(type, factor)});
+  };
   Node* members = graph_.Broadcast(scaled(graph_.Convert(Members(), type), stride), dims, {1});
-  Node* others =
-      graph_.Call("Add", {scaled(graph_.Iota({type, dims}, 0), chunks_.members * stride), graph_.Iota({type, dims}, 2)});
+  Node* others = graph_.Call(
+      "Add", {scaled(graph_.Iota({type, dims}, 0), chunks_.members * stride), graph_.Iota({type, dims}, 2)});
   return graph_.Convert(graph_.Call("Add", {members, others}), value.shape.type);
 }
 
@@ -234,14 +236,15 @@ void TeamScope::BuildReduce(const Node& step, const Rule& rule) {
   Node copy = step;
   for (size_t i = 0; i < count; ++i) {
     const bool may_repeat = !monoid.empty() && IsIdempotent(monoid);
-    copy.operands[i] = may_repeat ? Get(step.operands[i], stride) : WithoutPadding(step.operands[i], stride, identities[i]);
+    copy.operands[i] =
+        may_repeat ? Get(step.operands[i], stride) : WithoutPadding(step.operands[i], stride, identities[i]);
     copy.operands[count + i] = identities[i];
   }
   if (monoid.empty()) copy.graphs = {InOrderIfNumbered(step.graphs[0], step.arrays())};
   const std::vector<Shape> shapes = ShapesOf(step.results);
   const bool is_done = copy.operands[0]->elements() == shapes[0].elements();
-  Nodes shares = is_done ? Nodes(copy.operands.begin(), copy.operands.begin() + std::ssize(initial))
-                         : graph_.Step(copy, shapes);
+  Nodes shares =
+      is_done ? Nodes(copy.operands.begin(), copy.operands.begin() + std::ssize(initial)) : graph_.Step(copy, shapes);
   for (Node*& share : shares) share = graph_.Reshape(share, shapes[0].dims);
   if (!monoid.empty() && identities == initial) {
     shares_[step.results[0]] = {shares[0], monoid};

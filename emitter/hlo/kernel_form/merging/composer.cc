@@ -51,7 +51,8 @@ Footprint Composer::InGlobalMemory(Footprint footprint) const {
 
 bool Composer::Barrier(bool whole_grid) {
   whole_grid &= kernel().is_cooperative;
-  if (!whole_grid && pending_.in_block.reads.empty() && pending_.in_block.writes.empty() && pending_.scratch_bytes == 0) return false;
+  if (!whole_grid && pending_.in_block.reads.empty() && pending_.in_block.writes.empty() && pending_.scratch_bytes == 0)
+    return false;
   Add({Statement::Barrier{whole_grid}});
   pending_.in_block = {};
   pending_.scratch_bytes = pending_.threads = 0;

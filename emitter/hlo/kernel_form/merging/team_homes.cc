@@ -38,7 +38,9 @@ class HomeChooser {
     }
     int64_t room = kMaxLocalBytes;
     for (const BufferRef buffer : SmallestFirst()) {
-      const int64_t most = own.contains(buffer) ? Teams::kMaxLocalElements : buffer.is_read_only() ? 0 : kMaxCopiedElements;
+      const int64_t most = own.contains(buffer)    ? Teams::kMaxLocalElements
+                           : buffer.is_read_only() ? 0
+                                                   : kMaxCopiedElements;
       if (buffer.shape().elements() <= most && (room -= buffer.shape().bytes()) >= 0) KeepLocal(buffer);
     }
     return std::move(result_);
@@ -52,7 +54,8 @@ class HomeChooser {
       kernels.push_back(Generate(*task, serial.contains(task) ? 1 : teams_.threads));
       scratch = std::max(scratch, kernels.back()->scratch_bytes);
     }
-    const int64_t crowd = std::min(CeilDiv(teams_.count, merging_.target.multiprocessors), kWantedThreads / teams_.threads);
+    const int64_t crowd =
+        std::min(CeilDiv(teams_.count, merging_.target.multiprocessors), kWantedThreads / teams_.threads);
     result_.scratch_limit = scratch > 0 && crowd == 1 ? std::max(scratch, kScratchToShare) : scratch;
     const int64_t budget = merging_.target.shared_bytes / crowd - result_.scratch_limit;
     Buffers in_shared;
@@ -62,7 +65,8 @@ class HomeChooser {
         continue;
       }
       // A store to global memory holds no thread up.
-      if (!read_.contains(buffer) && std::ranges::count(root_.get<Task::InTeams>()->inside.destinations, buffer) > 0) continue;
+      if (!read_.contains(buffer) && std::ranges::count(root_.get<Task::InTeams>()->inside.destinations, buffer) > 0)
+        continue;
       out_.KeepInShared(buffer);
       if (!pinned_.contains(buffer)) in_shared.push_back(buffer);
     }
@@ -114,7 +118,7 @@ class HomeChooser {
       if (compute == nullptr) return true;
       const Group& group = compute->fusion->groups[compute->group];
       return group.kind == Group::Kind::kLoop && group.elements <= kMaxRepeatedElements &&
- (repeats * group.elements - 2) * group.cost <= kCostOfSharing;
+             (repeats * group.elements - 2) * group.cost <= kCostOfSharing;
     };
     for (const BufferRef buffer : result_.buffers) {
       if (buffer.shape().elements() > kMaxRepeatedElements) shared_.insert(buffer);

@@ -17,8 +17,8 @@ struct TeamStages {
   int64_t scratch_limit = 0;
 };
 
-// Generates the stages of a Task::InTeams, and gives homes in `out`, whose launch is set. What gets none stays in global
-// memory.
+// Generates the stages of a Task::InTeams, and gives homes in `out`, whose launch is set. What gets none stays in
+// global memory.
 TeamStages ChooseTeamHomes(const Task& root, const Merging& merging, Composer& out);
 
 }  // namespace thunkrt::hlo::form

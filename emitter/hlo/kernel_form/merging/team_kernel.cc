@@ -1,7 +1,7 @@
 // The kernel of a Task::InTeams: every team fetches its slices, runs the loop by itself and writes its results back.
 //
-// Teams that never exchange anything may start and end in any order. Otherwise the launch is cooperative, and the driver
-// starts it only when all of it fits, so no team waits for one that is not running.
+// Teams that never exchange anything may start and end in any order. Otherwise the launch is cooperative, and the
+// driver starts it only when all of it fits, so no team waits for one that is not running.
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
@@ -32,7 +32,8 @@ class TeamKernel final : LoopComposer {
     out_.WritesOnly(stages_.written);
     out_.Wait();
     const Index team = NumberTeams();
-    kernel.homes.push_back({.buffer = inside.parameters.back(), .kind = Home::Kind::kCounter, .counter = std::string(kTeamNumber)});
+    kernel.homes.push_back(
+        {.buffer = inside.parameters.back(), .kind = Home::Kind::kCounter, .counter = std::string(kTeamNumber)});
     THUNKRT_RETURN_IF_ERROR(FindMemory(team, builder));
     THUNKRT_RETURN_IF_ERROR(OpenMailbox(builder));
     kernel.needs_all_blocks = !sites_.empty() && kernel.blocks > 1;
@@ -41,7 +42,8 @@ class TeamKernel final : LoopComposer {
     Mark("fetch", root_);
 
     for (const BufferRef buffer : stages_.buffers) {
-      if (kernel.HomeOf(buffer) != nullptr && !stages_.written.contains(buffer)) out_.Transfer(buffer, /*is_inward=*/true);
+      if (kernel.HomeOf(buffer) != nullptr && !stages_.written.contains(buffer))
+        out_.Transfer(buffer, /*is_inward=*/true);
     }
     if (!teams_.are_threads()) out_.Add({Statement::Barrier{}});
     Add(InBarrierOrder(root_.bodies[0], kernel));
@@ -66,7 +68,8 @@ class TeamKernel final : LoopComposer {
   Index NumberTeams() {
     const Index number = teams_.are_threads() ? out_.block() * teams_.block_threads + out_.thread() : out_.block();
     out_.Add({Statement::Define{std::string(kTeamNumber), Scalar(ElementType::kS32), ValueOf(number)}});
-    const Index team = out_.space().Named(std::string(kTeamNumber), teams_.blocks() * teams_.block_threads / teams_.threads);
+    const Index team =
+        out_.space().Named(std::string(kTeamNumber), teams_.blocks() * teams_.block_threads / teams_.threads);
     if (out_.space().Max(team) >= teams_.count) out_.LeaveIf(Compare(team, ">=", teams_.count));
     return team;
   }
@@ -171,7 +174,8 @@ class TeamKernel final : LoopComposer {
     for (const BufferRef buffer : stages_.buffers) {
       if (kernel.HomeOf(buffer) == nullptr) left.push_back(buffer.shape().ToString());
     }
-    kernel.remarks.push_back(absl::StrCat(DescribeHomes(kernel), "; in global memory: ", left.empty() ? "none" : absl::StrJoin(left, ", ")));
+    kernel.remarks.push_back(
+        absl::StrCat(DescribeHomes(kernel), "; in global memory: ", left.empty() ? "none" : absl::StrJoin(left, ", ")));
   }
 
   Expr AsksToStop() override {

@@ -9,8 +9,8 @@ bool IsPost(const Task& task) { return task.get<Task::Call>() && task.origin->op
 // Nothing moves across a loop, a branch or a wait for other teams.
 bool IsFence(const Task& task) { return !HasKernel(task) && !IsPost(task); }
 
-// By task: whether a post comes before the next fence or has come since the last, and no post needs the task. It can then
-// run while the exchange is under way.
+// By task: whether a post comes before the next fence or has come since the last, and no post needs the task. It can
+// then run while the exchange is under way.
 std::vector<bool> FindFillers(const Tasks& tasks) {
   std::vector<bool> fills(tasks.size());
   for (size_t end = tasks.size(), first = end; end > 0; end = first > 0 ? first - 1 : 0, first = end) {

@@ -28,7 +28,8 @@ Expr GroupBuilder::LoadElement(const Node* value, const Index& index) {
   }
   const int width = std::min<int>(width_, 16 / static_cast<int>(ByteSize(type)));
   const auto is_next = [&](const Index::Term& term) { return std::abs(term.second) == width_; };
-  if (width > 1 && index.StepsBy(width) && std::ranges::any_of(index.terms, is_next) && CanPack(BufferOf(value), width)) {
+  if (width > 1 && index.StepsBy(width) && std::ranges::any_of(index.terms, is_next) &&
+      CanPack(BufferOf(value), width)) {
     const int64_t lane = (index.constant % width + width) % width;
     const Index first = index + -lane;
     if (value->elements() % width == 0 || space().Max(first) + width <= value->elements()) {
@@ -148,7 +149,8 @@ std::optional<Expr> GroupBuilder::AddProduct(const Node& step, const Index& inde
     return std::nullopt;
   const Node* term = step.operands[0];
   Index at = index;
-  for (; term->is_static_view() && Computes(term); term = term->operands[0]) at = PositionIn(*term, space().Rejoined(at));
+  for (; term->is_static_view() && Computes(term); term = term->operands[0])
+    at = PositionIn(*term, space().Rejoined(at));
   if (!term->is_virtual || !term->Calls("Multiply")) return std::nullopt;
   Exprs operands = Elements(term->operands, at);
   operands.push_back(std::move(total));

@@ -80,7 +80,8 @@ class GroupBuilder : public Builder {
   bool has_slow_path_ = false;
 };
 
-// Sets the launch, and gives the number of each of `count` threads. The others leave. A single thread takes them in turn.
+// Sets the launch, and gives the number of each of `count` threads. The others leave. A single thread takes them in
+// turn.
 Index OneThreadEach(Builder& builder, int64_t count, int64_t threads);
 
 // What builds each kind of kernel.

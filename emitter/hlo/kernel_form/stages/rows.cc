@@ -184,7 +184,8 @@ class RowsBuilder {
       }
       for (size_t s = 0; s < steps.size(); ++s) {
         for (int i = 0; i < layout_.width; ++i) {
-          if (const std::optional<Expr> sum = builder_.AddProduct(*steps[s], first + i, Field(Variable(totals[s]), 0))) {
+          if (const std::optional<Expr> sum =
+                  builder_.AddProduct(*steps[s], first + i, Field(Variable(totals[s]), 0))) {
             builder_.Add({Statement::Assign{totals[s], Record(items[s].type, {*sum})}});
             continue;
           }
@@ -201,7 +202,8 @@ class RowsBuilder {
       } else if (layout_.lanes > 1) {
         const int64_t bytes = SlotsOf(layout_, r_) * ItemBytes(*steps[s]);
         const bool commutes = !MonoidOf(*steps[s]->graphs[0]).empty();
-        Exprs operands = {Variable(totals[s]), commutes ? Call("Commuting", {}, {items[s].function}) : items[s].function};
+        Exprs operands = {Variable(totals[s]),
+                          commutes ? Call("Commuting", {}, {items[s].function}) : items[s].function};
         if (bytes > 0) operands.push_back(ScratchAt(builder_.Scratch(bytes)));
         builder_.Add({Statement::Collective{totals[s], Call(r_.across_rows ? "ReduceAcross" : "ReduceAlong",
                                                             {layout_.lanes, layout_.rows_per_block}, operands)}});

@@ -16,7 +16,8 @@ class SerialBuilder {
   explicit SerialBuilder(GroupBuilder& builder) : builder_(builder), group_(builder.group()) {}
 
   void BuildFlat(const Nodes& outputs) {
-    ForEach(group_.elements, group_.elements, [&](const Index& i) { StoreOutputs(builder_, outputs, group_.elements, i, 1); });
+    ForEach(group_.elements, group_.elements,
+            [&](const Index& i) { StoreOutputs(builder_, outputs, group_.elements, i, 1); });
   }
 
   void BuildRows(const Nodes& outputs) {

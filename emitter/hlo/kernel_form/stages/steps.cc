@@ -32,7 +32,8 @@ Exprs DefineFunctions(GroupBuilder& builder, const Node& step, const ItemFunctio
 
 void BuildScan(GroupBuilder& builder, const Node& step) {
   const Lines& lines = step.get<Lines>();
-  const int64_t lanes = lines.inner == 1 && lines.length > 8 && !builder.target().is_host && !builder.is_serial() ? kWarpSize : 1;
+  const int64_t lanes =
+      lines.inner == 1 && lines.length > 8 && !builder.target().is_host && !builder.is_serial() ? kWarpSize : 1;
   const Index line = builder.space().Div(builder.OneThreadEach(lines.outer * lines.inner * lanes), lanes);
   const ItemFunction item = builder.DefineItem(step);
   Exprs operands = DefineFunctions(builder, step, item);
