@@ -61,13 +61,18 @@ def together(r: Random) -> Step:
     return step
 
 
-def construct(r: Random, depth: int, kinds: str, crosses: bool) -> Step:
+def on_host(member: Member, _: Array) -> Member:
+    x, past, n = member
+    return jax.pure_callback(lambda x: x[..., ::-1] // 3, x, x, vmap_method="expand_dims"), past, n
+
+
+def construct(r: Random, depth: int, kinds: str, crosses: bool, calls: bool) -> Step:
     """`kinds` has the letters that the outermost construct is drawn from."""
     if depth == 0:
-        return together(r) if crosses and r.flip(0.4) else alone(r)
-    kind, count, before = r.pick(kinds), r.between(1, 5), construct(r, 0, "", crosses)
+        return on_host if calls and r.flip(0.3) else together(r) if crosses and r.flip(0.4) else alone(r)
+    kind, count, before = r.pick(kinds), r.between(1, 5), construct(r, 0, "", crosses, calls)
     # JAX cannot combine members under a predicate of their own.
-    inner = [construct(r, r.between(0, depth - 1), "fswmuca", crosses and kind in "fsmua") for _ in range(2)]
+    inner = [construct(r, r.between(0, depth - 1), "fswmuca", crosses and kind in "fsmua", calls) for _ in range(2)]
     leaks = r.flip(0.3)
 
     def own_trips(member: Member, table: Array) -> Member:
@@ -109,9 +114,10 @@ def construct(r: Random, depth: int, kinds: str, crosses: bool) -> Step:
     return lambda member, table: constructs[kind](before(member, table), table)
 
 
-def make_case(r: Random, crosses: bool) -> Case:
+def make_case(r: Random, crosses: bool, calls: bool = False) -> Case:
+    """A case that calls the host cannot be written to a folder."""
     members, size, length = r.pick([2, 7, 32, 100, 257, 600]), r.pick([2, 3, 8, 33, 70]), r.pick([2, 5, 40])
-    step, axis = construct(r, r.between(1, 3), "fswwmmu", crosses), r.pick([0, 0, -1])
+    step, axis = construct(r, r.between(1, 3), "fswwmmu", crosses, calls), r.pick([0, 0, -1])
     shapes = [[members, *dims] if axis == 0 else [*dims, members] for dims in ([size], [length, size], [])]
 
     def function(x: Array, past: Array, n: Array, table: Array) -> Member:
