@@ -60,7 +60,7 @@ class StageClock {
       const Thunk& thunk = *outline_.entries()[index].thunk;
       if (thunk.notes() == nullptr || thunk.notes()->stages.empty()) continue;
       THUNKRT_ASSIGN_OR_RETURN(launch->kernel, At(thunk.where(), Timed(thunk.notes()->id, launch->arguments.size())));
-      launch->arguments.push_back({.value = BytesOf(static_cast<StageWords*>(log_.data()) + firsts_[index])});
+      launch->arguments.push_back({.value = BytesOf<void*>(static_cast<StageWords*>(log_.data()) + firsts_[index])});
     }
     return absl::OkStatus();
   }

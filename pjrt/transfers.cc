@@ -92,7 +92,7 @@ absl::StatusOr<std::shared_ptr<Stream>> BorrowStream(const arrays::Client& clien
 }
 
 // Memory that kernels cannot use as it lies is copied.
-absl::StatusOr<arrays::ArrayPtr> MakeUsable(arrays::ArrayPtr array, const PJRT_Buffer_MemoryLayout* layout) {
+absl::StatusOr<arrays::ArrayPtr> MakeUsable(const arrays::ArrayPtr& array, const PJRT_Buffer_MemoryLayout* layout) {
   const Shape& shape = array->shape();
   THUNKRT_ASSIGN_OR_RETURN(const Strides strides, StridesOf(shape, layout));
   if (IsPacked(shape.type)) return absl::UnimplementedError(absl::StrCat("a view cannot be of ", shape));

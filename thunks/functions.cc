@@ -71,7 +71,7 @@ absl::Status FunctionRegistry::Register(const thunkrt_function& given) {
 
 absl::Status FunctionRegistry::AddCallback(const std::string& name, Callback callback) {
   if (name.empty() || !callback.function) return Invalid("a callback needs a name and a function");
-  if (callbacks_.try_emplace(name, std::move(callback)).second) return absl::OkStatus();
+  if (callbacks_.insert({name, std::move(callback)}).second) return absl::OkStatus();
   return Invalid("callback \"", name, "\" is already registered");
 }
 

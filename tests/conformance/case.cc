@@ -137,7 +137,13 @@ absl::Status Judge(const fs::path& file, const Setup& setup, Outcome& outcome) {
 
 Outcome RunCase(const fs::path& file, const Setup& setup) {
   Outcome outcome;
-  if (const absl::Status status = Judge(file, setup, outcome); !status.ok()) {
+  absl::Status status;
+  try {
+    status = Judge(file, setup, outcome);
+  } catch (const std::exception& error) {
+    status = absl::InternalError(error.what());
+  }
+  if (!status.ok()) {
     if (outcome.verdict != Verdict::kRefused) outcome.verdict = Verdict::kError;
     outcome.message = status.message();
   }

@@ -94,7 +94,8 @@ int Main(int argc, char** argv) {
 
   const std::vector<fs::path> cases = FindCases(folders);
   absl::PrintF("%d cases on %s\n", cases.size(), setup.device->description().model);
-  std::vector<Outcome> outcomes(cases.size());
+  // A case that is never reached has not passed.
+  std::vector<Outcome> outcomes(cases.size(), {.verdict = Verdict::kError});
   const auto run = [&](int64_t i) {
     const Outcome& outcome = outcomes[i] = RunCase(cases[i], setup);
     if (!outcome.message.empty())

@@ -1,4 +1,6 @@
 // Loops that teams of threads or blocks run, and the passes that prepare loops for them.
+#include "absl/strings/match.h"
+#include "absl/strings/substitute.h"
 #include "diagnose/explain.h"
 #include "diagnose/profile.h"
 #include "emitter/hlo/emit.h"
@@ -47,6 +49,33 @@ TEST(TeamsStepTest, RowsOfDataStayOnChipAndOnlyTheGradientTravels) {
 TEST(TeamsStepTest, TheSwitchAndTheHostTargetLeaveLoopsAlone) {
   EXPECT_THAT(Dumped("teams", UnevenTrips(5000, 3), {.team_loops = false}), Not(HasSubstr("teams(")));
   EXPECT_THAT(Dumped("teams", UnevenTrips(5000, 3), {.target = "host"}), Not(HasSubstr("teams(")));
+}
+
+// A GPU traps on an atomic operation in a thread's own memory, and the host device does not.
+TEST(TeamsStepTest, AScatterIntoATinyArrayIsNotAtomic) {
+  const std::string text =
+      LoopModule({.types = {"f32[3]", "s32[2]", "f32[300]"}, .trips = 50, .body = R"(n1 = s32[2] not(s1)
+      n2 = f32[300] sine(s2) u = f32[2] slice(s2), slice={[5:7]}
+      n0 = f32[3] scatter(s0, s1, u), inserted_window_dims={0}, scatter_dims_to_operand_dims={0}, index_vector_dim=1, to_apply=add)"});
+  int blocks = 0;
+  for (int rank = 0; rank < 4; ++rank) {
+    const std::string source = Dumped("printing", text, {.team_rank = rank});
+    blocks += absl::StrContains(source, "__syncthreads");
+    EXPECT_THAT(source, Not(HasSubstr("(&registers")));
+  }
+  EXPECT_GT(blocks, 0);
+}
+
+TEST(TeamsStepTest, LargeTemporariesAreUsedAgain) {
+  std::string body = "x0 = f32[$] copy(s0)";
+  for (int i = 0; i < 40; ++i) {
+    absl::StrAppend(&body, absl::Substitute(" r$0 = f32[$$] reverse(x$0), dimensions={1} e$0 = f32[$$] sine(r$0)"
+                                            " a$0 = f32[$$] add(e$0, x$0) x$1 = f32[$$] opt-barrier(a$0)",
+                                            i, i + 1));
+  }
+  const std::string text =
+      LoopModule({.types = {"f32[$]"}, .dims = "100,6000", .trips = 9, .body = body + " n0 = f32[$] copy(x40)"});
+  EXPECT_THAT(EmitText(text, {.team_rank = 0}), HasSubstr("in global memory: none"));
 }
 
 TEST(LoopPassTest, AMaskOverAHistoryBecomesAMaskedWrite) {
@@ -107,6 +136,32 @@ ON_EVERY_TARGET(TeamsTest);
 TEST_P(TeamsTest, ThePassesKeepTheResults) {
   for (const std::string& text : {GradientOfARead(), WriteBack(), InvariantProduct(), VoteOnState()})
     ExpectClose(RunHlo(text, {}), RunHlo(text, WithoutOptimisations({.target = "host"})));
+}
+
+TEST_P(TeamsTest, TwoUpdatesThatCancelDoNotSwampASum) {
+  Check(Hlo(R"(x = f32[4] parameter(0) v = f32[1] parameter(1) i = s32[] parameter(2) j = s32[] parameter(3)
+      zero = f32[] constant(0) zeros = f32[4] broadcast(zero), dimensions={} w = f32[1] negate(v)
+      a = f32[4] dynamic-update-slice(zeros, v, i) b = f32[4] dynamic-update-slice(zeros, w, j)
+      both = f32[4] add(a, b) y = f32[4] add(both, x))"),
+        {"1", "1e9", "2", "2"}, {"1"});
+}
+
+TEST_P(TeamsTest, AShareMayBeTheTripNumber) {
+  const std::string text = LoopModule({.types = {"s32[6,300]"}, .trips = 5, .body = R"(zero = s32[] constant(0)
+      is = s32[6,1] broadcast(i), dimensions={} rest = s32[6,299] slice(s0), slice={[0:6], [1:300]}
+      row = s32[6,300] concatenate(is, rest), dimensions={1} first = s32[6,1] slice(row), slice={[0:6], [0:1]}
+      wide = s32[6,300] broadcast(i), dimensions={} mixed = s32[6,300] add(row, wide)
+      sum = s32[] reduce(first, zero), dimensions={0,1}, to_apply=add_s32 sums = s32[6,300] broadcast(sum), dimensions={}
+      numbers = s32[6] iota(), iota_dimension=0 total = s32[] reduce(numbers, zero), dimensions={0}, to_apply=add_s32
+      totals = s32[6,300] broadcast(total), dimensions={} more = s32[6,300] add(sums, totals) n0 = s32[6,300] add(mixed, more))"});
+  const Arrays want = RunHlo(text, WithoutOptimisations({.target = "host"}));
+  int posted = 0;
+  for (int rank = 0; rank < 5; ++rank) {
+    const HloOptions options{.multiprocessors = 6, .team_rank = rank};
+    posted += absl::StrContains(Dumped("printing", text, options), "(OneElement(");
+    ExpectClose(RunHlo(text, options), want);
+  }
+  EXPECT_GT(posted, 0);
 }
 
 TEST_P(TeamsTest, EveryKindOfTeamGivesThePlainProgramsResults) {

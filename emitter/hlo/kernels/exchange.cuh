@@ -57,9 +57,17 @@ __device__ inline void EndPost() {
 #endif
 }
 
+// A number that is no array, to be posted as one.
+template <typename T>
+struct OneElement {
+  __device__ explicit OneElement(T value) : value(value) {}
+  __device__ T operator[](int) const { return value; }
+  T value;
+};
+
 // For all blocks to gather, or if kByRows, as [kBlocks, m] with a row for each.
-template <typename T, int kBlocks, int kThreads, int kElements, bool kByRows, typename Stored>
-__device__ inline void Post(const Stored* own, uint64_t* words, unsigned round) {
+template <typename T, int kBlocks, int kThreads, int kElements, bool kByRows, typename Own>
+__device__ inline void Post(const Own& own, uint64_t* words, unsigned round) {
   constexpr unsigned kRow = kByRows ? kElements / kBlocks : kElements;
   volatile uint64_t* const half = WordsOfRound<T, kBlocks, kElements>(words, round);
 #pragma unroll 4

@@ -60,17 +60,14 @@ Node* Masked(GraphBuilder& graph, Node* mask, Node* changed, Node* old, int dept
   return target ? UpdateWhere(graph, *step, target, step->operands[1], at) : nullptr;
 }
 
-// Add(base, sparse), where `sparse` is zeros after some updates. Otherwise null.
-Node* Accumulated(GraphBuilder& graph, Node* base, Node* sparse, int depth = 0) {
-  if (IsSplatOf(sparse, 0)) return depth > 0 ? base : nullptr;
-  const Node* step = depth < kMaxChain ? SmallUpdateOf(sparse) : nullptr;
-  if (step == nullptr) return nullptr;
-  const bool adds = step->graphs.empty() ? IsSplatOf(step->operands[0], 0) && !MayCollide(step->get<Scatter>())
-                                         : MonoidOf(*step->graphs[0]) == "Add" && !MayCollide(step->get<Scatter>());
-  Node* target = adds ? Accumulated(graph, base, step->operands[0], depth + 1) : nullptr;
-  if (target == nullptr) return nullptr;
-  return graph.Update({graph.Reshape(target, step->operands[0]->shape.dims)}, {step->operands[1]},
-                      step->operands.back(), step->get<Scatter>(), MakeMonoid("Add", base->shape.type))[0];
+// Add(base, sparse), where `sparse` is zeros after one update. Otherwise null. With several that may meet, the sums
+// would be made in another order.
+Node* Accumulated(GraphBuilder& graph, Node* base, Node* sparse) {
+  const Node* step = SmallUpdateOf(sparse);
+  if (step == nullptr || !IsSplatOf(step->operands[0], 0) || MayCollide(step->get<Scatter>())) return nullptr;
+  if (!step->graphs.empty() && MonoidOf(*step->graphs[0]) != "Add") return nullptr;
+  return graph.Update({graph.Reshape(base, step->operands[0]->shape.dims)}, {step->operands[1]}, step->operands.back(),
+                      step->get<Scatter>(), MakeMonoid("Add", base->shape.type))[0];
 }
 
 // Without the dimensions of size 1.

@@ -7,6 +7,9 @@
 namespace thunkrt::hlo {
 namespace {
 
+// Smaller arrays keep their own memory, since sharing it orders the stages that use it.
+constexpr int64_t kMinReusedBytes = 2048;
+
 // The operand that result `i` had best share memory with, or null. For a conditional, that is one which some branch
 // passes on or updates.
 Node* SourceOf(const Node& step, size_t i) {
@@ -36,7 +39,7 @@ bool KeepsStateInArena(const Node& step, const Node& state) {
 }  // namespace
 
 BufferAssignment::BufferAssignment(const Output& output, const Graph& graph, const Fusion& fusion,
-                                   const Boundary& boundary, bool in_place)
+                                   const Boundary& boundary, bool in_place, bool in_team)
     : builder_(output.builder),
       constants_(output.constants),
       tasks_(output.tasks),
@@ -44,6 +47,7 @@ BufferAssignment::BufferAssignment(const Output& output, const Graph& graph, con
       fusion_(fusion),
       boundary_(boundary),
       in_place_(in_place),
+      in_team_(in_team),
       buffers_(output.buffers),
       wanted_(graph.nodes.size()),
       last_read_(FindLastReads(graph, fusion)) {
@@ -94,6 +98,10 @@ absl::Status BufferAssignment::Copy(Node* value, BufferRef to) {
   return absl::OkStatus();
 }
 
+bool BufferAssignment::IsDead(const Node* value, int group) const {
+  return last_read_[value->id] < group && fusion_[value].group < group;
+}
+
 // Whether the group may overwrite `value`, which one of its members names as a whole operand.
 bool BufferAssignment::CanTake(const Node* value, int group) const {
   const auto occupant = occupants_.find(buffers_[value->id]);
@@ -114,12 +122,18 @@ absl::Status BufferAssignment::Assign(const Node* value, int group, bool may_rep
                              (input != fusion_.groups[group].inputs.end()
                                   ? input->second && !mentions_.contains(occupant)
                                   : CanTake(occupant, group) && fusion_.groups[group].kind == Group::Kind::kCall);
-    const bool is_dead = last_read_[occupant->id] < group && fusion_[occupant].group < group;
-    if (!in_place_ || !(is_dead || is_replaced)) buffer = {};
+    if (!in_place_ || !(IsDead(occupant, group) || is_replaced)) buffer = {};
   }
+  const auto is_free = [&](BufferRef other) {
+    return other.shape().type == value->shape.type && other.shape().elements() == value->elements() &&
+           IsDead(occupants_.at(other), group);
+  };
+  if (const auto found = buffer ? reusable_.end() : std::ranges::find_if(reusable_, is_free); found != reusable_.end())
+    buffer = *found;
   if (!buffer) {
     THUNKRT_ASSIGN_OR_RETURN(buffer, builder_.Temporary(Identifier(value->name), value->shape));
     occupants_[buffer] = nullptr;
+    if (in_team_ && value->shape.bytes() >= kMinReusedBytes) reusable_.push_back(buffer);
   }
   Put(value, buffer);
   return absl::OkStatus();

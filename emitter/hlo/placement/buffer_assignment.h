@@ -2,6 +2,7 @@
 //
 // A value goes straight into the buffer that its graph must leave it in whenever what is there is no longer needed, and
 // an update takes over its operand's buffer. Everything else gets a temporary of its own, which the runtime lays out.
+// A team's temporaries are all there for as long as its kernel runs, so large ones are used again.
 #pragma once
 
 #include <vector>
@@ -29,7 +30,7 @@ class BufferAssignment {
   };
 
   BufferAssignment(const Output& output, const Graph& graph, const Fusion& fusion, const Boundary& boundary,
-                   bool in_place);
+                   bool in_place, bool in_team);
 
   // Finds memory for all that the group reads and writes, and adds any fills and copies that must come before it.
   absl::Status Prepare(int group);
@@ -43,6 +44,7 @@ class BufferAssignment {
   absl::Status Load(const Node* value);
   absl::Status Assign(const Node* value, int group, bool may_replace);
   absl::Status AssignStep(const Node& step, int group);
+  bool IsDead(const Node* value, int group) const;
   bool CanTake(const Node* value, int group) const;
   void Put(const Node* value, BufferRef buffer);
   absl::Status Copy(Node* value, BufferRef to);
@@ -53,7 +55,8 @@ class BufferAssignment {
   const Graph& graph_;
   const Fusion& fusion_;
   const Boundary& boundary_;
-  const bool in_place_;
+  const bool in_place_, in_team_;
+  Buffers reusable_;
   // By node.
   std::vector<BufferRef>& buffers_;
   std::vector<BufferRef> wanted_;

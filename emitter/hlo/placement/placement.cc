@@ -24,8 +24,8 @@ struct Placer {
     const Fusion& fusion = fusions.at(&graph);
     const auto buffers = std::make_shared<Buffers>();
     Tasks tasks;
-    BufferAssignment assignment({builder, constants, tasks, *buffers}, graph, fusion, boundary,
-                                options.update_in_place);
+    BufferAssignment assignment({builder, constants, tasks, *buffers}, graph, fusion, boundary, options.update_in_place,
+                                in_team);
     for (int g = 0; g < fusion.groups.size(); ++g) {
       const Node& last = *fusion.groups[g].members.back();
       THUNKRT_RETURN_IF_ERROR(assignment.Prepare(g));
@@ -86,7 +86,9 @@ struct Placer {
       THUNKRT_ASSIGN_OR_RETURN(inside.destinations.emplace_back(), builder.Temporary("state", value->shape));
     }
     task.results = MemoryOf(step.results, assignment);
+    in_team = true;
     THUNKRT_ASSIGN_OR_RETURN(task.bodies.emplace_back(), Place(graph, inside));
+    in_team = false;
     task.action = Task::InTeams{MemoryOf(step.operands, assignment), std::move(inside)};
     return absl::OkStatus();
   }
@@ -95,6 +97,7 @@ struct Placer {
   const HloOptions& options;
   ProgramBuilder& builder;
   ConstantBuffers constants;
+  bool in_team = false;
 };
 
 }  // namespace

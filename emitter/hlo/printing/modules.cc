@@ -104,6 +104,7 @@ absl::Status KernelModules::Launch(const form::Kernel& kernel, const Module& sou
   }
   if (kernel.cleared) THUNKRT_RETURN_IF_ERROR(builder_.Fill(kernel.cleared, "0"));
   std::vector<std::pair<std::string, std::string>> stages;
+  stages.reserve(kernel.parts.size());
   for (const auto& [part, origin] : kernel.parts) stages.emplace_back(part, source.Origin(origin->line));
   return builder_.Kernel({.module = module,
                           .name = name,

@@ -32,6 +32,8 @@ struct Links {
         literals.insert(node.get());
       } else if (node->traits().has(OpTraits::kControl)) {
         SurveyControl(*node);
+      } else if (node->op == Op::kBarrier) {
+        for (size_t i = 0; i < node->results.size(); ++i) Tie(node->operands[i], node->results[i]);
       } else if (node->op != Op::kResult) {
         nodes.push_back(node.get());
         for (size_t i = 0; i < node->operands.size(); ++i) readers[node->operands[i]].emplace_back(node.get(), i);

@@ -144,6 +144,7 @@ std::optional<Rule> ForUpdate(const Node& node, size_t known, int64_t stride, in
 }
 
 std::optional<Rule> RuleFor(const Node& node, size_t known, int64_t stride, int64_t members) {
+  if (std::ranges::count(ArraysOf(node), 0, &Node::elements) > 0) return std::nullopt;
   if (node.op == Op::kView) return ForView(node, known, stride, members);
   if (node.op == Op::kUpdate) return ForUpdate(node, known, stride, members);
   return ByLabels(node, known, stride, members);

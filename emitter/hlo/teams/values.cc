@@ -165,14 +165,15 @@ void TeamScope::BuildStep(const Node& step) {
   if (step.op == Op::kLoop) return BuildLoop({step, NeededResults(*original_, step)});
   if (step.op == Op::kConditional) return BuildBranches(step);
   Rule rule = RuleOf(step);
+  for (size_t i = 0; i < step.results.size() && step.op == Op::kBarrier; ++i)
+    rule.operands[i] = rule.results[i] = splitting_.partition.StrideOf(step.results[i]);
   if (step.op == Op::kUpdate && step.operands.back()->elements() > 0) return BuildUpdate(step, rule);
   if (step.op == Op::kReduce && rule.combines) return BuildReduce(step, rule);
   if (step.op == Op::kDot && rule.combines) return BuildDot(step, rule);
   Node copy = step;
   copy.operands = Get(step.operands, rule.operands);
-  std::vector<Shape> shapes;
-  for (size_t i = 0; i < step.results.size(); ++i)
-    shapes.push_back(chunks_.PartOf(step.results[i]->shape, rule.results[i]));
+  std::vector<Shape> shapes = ShapesOf(step.results);
+  for (size_t i = 0; i < shapes.size(); ++i) shapes[i] = chunks_.PartOf(shapes[i], rule.results[i]);
   const Nodes results = graph_.Step(std::move(copy), shapes);
   for (size_t i = 0; i < results.size(); ++i) Give(step.results[i], rule.results[i], results[i]);
 }

@@ -41,7 +41,9 @@ class HomeChooser {
       const int64_t most = own.contains(buffer)    ? Teams::kMaxLocalElements
                            : buffer.is_read_only() ? 0
                                                    : kMaxCopiedElements;
-      if (buffer.shape().elements() <= most && (room -= buffer.shape().bytes()) >= 0) KeepLocal(buffer);
+      if (buffer.shape().elements() > most || buffer.shape().bytes() > room) continue;
+      room -= buffer.shape().bytes();
+      KeepLocal(buffer);
     }
     return std::move(result_);
   }

@@ -133,8 +133,12 @@ class TeamKernel final : LoopComposer {
 
     const Exchange::Kind kind = step.get<Exchange>().kind;
     const Expr words = Binary(out_.AddressOf(out_.kernel().cleared, Access::kReadWrite), "+", Number(site.offset));
+    const Home* home = out_.kernel().HomeOf(array);
+    const Expr elements = home != nullptr && home->kind == Home::Kind::kCounter
+                              ? Call("OneElement", {}, {out_.Load(array, {})})
+                              : out_.AddressOf(array, posts ? Access::kRead : Access::kWrite);
     Expr call = Call(posts ? "Post" : "Collect", {teams_.blocks(), teams_.block_threads, post.operands[0]->elements()},
-                     {out_.AddressOf(array, posts ? Access::kRead : Access::kWrite), words, Variable(site.round)});
+                     {elements, words, Variable(site.round)});
     call.type = Scalar(array.shape().type);
     if (kind == Exchange::Kind::kAllReduce) {
       call.name += "Totals";

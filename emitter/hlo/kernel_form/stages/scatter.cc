@@ -87,7 +87,8 @@ PendingUpdate PrepareUpdate(GroupBuilder& builder, const Node& step, const Index
 }
 
 void StoreUpdates(GroupBuilder& builder, const Node& step, const std::vector<PendingUpdate>& updates) {
-  const Scatter::Method method = step.get<Scatter>().method;
+  // A thread's own memory takes no atomic operation, and needs none.
+  const Scatter::Method method = builder.is_serial() ? Scatter::Method::kPlain : step.get<Scatter>().method;
   Exprs run;
   for (const PendingUpdate& update : updates) {
     if (update.condition != updates[0].condition || update.position != updates[0].position + std::ssize(run)) break;
