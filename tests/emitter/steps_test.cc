@@ -209,7 +209,7 @@ row_reduce over 64 reads(%0) computes(%2, %4) stores(%6)
 }
 
 TEST(StepTest, PlacementUpdatesTheStateInPlace) {
-  EXPECT_EQ(After("placement", kLoop), R"(
+  EXPECT_EQ(After("placement", kLoop, {.team_loops = false}), R"(
 copy (in0) -> w
 for 50 () -> w
   body

@@ -164,6 +164,23 @@ TEST_P(TeamsTest, AShareMayBeTheTripNumber) {
   EXPECT_GT(posted, 0);
 }
 
+TEST_P(TeamsTest, DivisionByAConstantHasTheBitsOfAnyOther) {
+  const std::string text = LoopModule({.types = {"f32[$]", "f32[$]"}, .dims = "4096", .trips = 2, .body = R"(
+      c = f32[] constant(-9.6) cs = f32[$] broadcast(c), dimensions={} n1 = f32[$] divide(s0, cs) n0 = f32[$] copy(s0))"});
+  const HloOptions options{.team_rank = 0};
+  ASSERT_THAT(Dumped("printing", text, options), HasSubstr("DivideByConstant("));
+  Arrays inputs = {{"in0", Literal("f32[4096]", "0")}, {"in1", Literal("f32[4096]", "0")}};
+  // Both zeros and infinities, subnormal numbers, and several of each exponent.
+  for (uint32_t i = 0; i < 4096; ++i) {
+    const bool is_plain = i % 8 == 0 || (i >> 3 & 0xff) == 0xff;
+    inputs.at("in0").as<uint32_t>()[i] = i >> 3 << 23 | (is_plain ? 0 : i * 2654435761U >> 9);
+  }
+  const HostArray got = Must(RunOnce(*Must(Load(Must(Emit(text, options)))), inputs)).at("out1");
+  HostArray want = inputs.at("in0");
+  for (float& x : want.as<float>()) x /= -9.6F;
+  EXPECT_EQ(got.bytes(), want.bytes());
+}
+
 TEST_P(TeamsTest, EveryKindOfTeamGivesThePlainProgramsResults) {
   for (const std::string& text :
        {UnevenTrips(203, 3), UnevenTrips(203, 3, kLeak), UnevenTrips(37, 70, kMaskedSum), Descent(1003, 21)}) {

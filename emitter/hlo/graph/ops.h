@@ -272,6 +272,8 @@ struct Rows {
   bool across_rows = false;
   // As in Reduce. The initial values then need not be identities.
   bool in_order = false;
+  // A few rows are interleaved in memory, so wide loads are of no use.
+  bool is_interleaved = false;
 
   bool operator==(const Rows&) const = default;
 };

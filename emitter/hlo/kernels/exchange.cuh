@@ -5,7 +5,7 @@
 // no fence and no counter. `words` start as zero, and `round` counts from 1. Even and odd rounds have their own half,
 // and no block can be two rounds ahead, since it must collect from all in between.
 //
-// Collecting ends in a barrier, and gives whether the run was stopped while it waited.
+// Collecting ends in a barrier, and gives whether the run was stopped while it waited; see RelayedStop().
 
 namespace hlo {
 
@@ -29,8 +29,8 @@ __device__ inline void Send(volatile uint64_t* words, int place, T value, unsign
 // the run is to stop.
 template <int kCount, typename T, typename PlaceOf>
 __device__ inline bool Receive(const volatile uint64_t* words, PlaceOf place_of, unsigned round, T (&values)[kCount],
-                               const volatile unsigned* stop_flag) {
-  constexpr unsigned kLooksPerPoll = 4096;
+                               const volatile unsigned* stop_flag, uint64_t* relay) {
+  constexpr unsigned kLooksPerPoll = 1024;
   for (unsigned looks = 1;; ++looks) {
     uint64_t seen[kCount][kWordsOf<T>];
 #pragma unroll
@@ -45,7 +45,7 @@ __device__ inline bool Receive(const volatile uint64_t* words, PlaceOf place_of,
       memcpy(&values[i], parts, sizeof(T));
     }
     if (late == 0) return true;
-    if (looks % kLooksPerPoll == 0 && thunkrt::StopRequested(stop_flag)) return false;
+    if (looks % kLooksPerPoll == 0 && RelayedStop(stop_flag, relay)) return false;
     thunkrt::detail::Pause();
   }
 }
@@ -77,7 +77,8 @@ __device__ inline void Post(const Own& own, uint64_t* words, unsigned round) {
 }
 
 template <typename T, int kBlocks, int kThreads, int kElements, bool kByRows, typename Stored>
-__device__ inline bool Collect(Stored* all, uint64_t* words, unsigned round, const volatile unsigned* stop_flag) {
+__device__ inline bool Collect(Stored* all, uint64_t* words, unsigned round, const volatile unsigned* stop_flag,
+                               uint64_t* relay) {
   constexpr int kAll = kByRows ? kElements : kBlocks * kElements;
   constexpr int kTurns = (kAll + kThreads - 1) / kThreads, kMost = 16 / kWordsOf<T>;
   constexpr int kAhead = kTurns <= kMost ? kTurns : (kTurns - 1) / ((kTurns + kMost - 1) / kMost) + 1;
@@ -88,7 +89,7 @@ __device__ inline bool Collect(Stored* all, uint64_t* words, unsigned round, con
   for (int first = threadIdx.x; first < kAll && goes_on; first += kAhead * kThreads) {
     const auto element = [first](int i) { return first + i * kThreads < kAll ? first + i * kThreads : first; };
     Stored values[kAhead];
-    goes_on = Receive(half, [&](int i) { return own + element(i); }, round, values, stop_flag);
+    goes_on = Receive(half, [&](int i) { return own + element(i); }, round, values, stop_flag, relay);
 #pragma unroll
     for (int i = 0; i < kAhead; ++i) all[element(i)] = values[i];
   }
@@ -144,7 +145,7 @@ __device__ inline void PostTotals(const Own& own, uint64_t* words, unsigned roun
 
 template <typename T, int kBlocks, int kThreads, int kElements, typename Own, typename Monoid>
 __device__ inline bool CollectTotals(Own&& own, uint64_t* words, unsigned round, Monoid monoid, void* scratch,
-                                     const volatile unsigned* stop_flag) {
+                                     const volatile unsigned* stop_flag, uint64_t* relay) {
   constexpr int kTurns = (kBlocks + kThreads - 1) / kThreads;
   const bool reads = threadIdx.x < kBlocks;
   Totals<T, kElements> totals = {};
@@ -155,7 +156,7 @@ __device__ inline bool CollectTotals(Own&& own, uint64_t* words, unsigned round,
       return (threadIdx.x + (has_turn(i / kElements) ? i / kElements * kThreads : 0)) * kElements + i % kElements;
     };
     T values[kTurns * kElements];
-    goes_on = Receive(WordsOfRound<T, kBlocks, kElements>(words, round), place_of, round, values, stop_flag);
+    goes_on = Receive(WordsOfRound<T, kBlocks, kElements>(words, round), place_of, round, values, stop_flag, relay);
 #pragma unroll
     for (int i = 0; i < kTurns * kElements; ++i) {
       T& total = totals.at[i % kElements];

@@ -63,6 +63,13 @@ HLO_FLOAT(Subtract, HLO_AB, a - b)
 HLO_FLOAT(Multiply, HLO_AB, a * b)
 HLO_FLOAT(Fma, HLO_ABC, fma(a, b, c))
 HLO_FLOAT(Divide, HLO_AB, a / b)
+// a / b, where b is a constant from 2^-20 to 2^20 in size. One correction makes the product with the rounded reciprocal
+// the rounded quotient (Markstein), and a GPU's own division is slow for a numerator of 0.
+__device__ inline float DivideByConstant(float a, float b) {
+  const float reciprocal = 1 / b, first = a * reciprocal, size = fabsf(a);
+  if (a != 0 && !(size > 1e-24f && size < 1e24f)) return a / b;
+  return a == 0 ? first : fmaf(fmaf(-first, b, a), reciprocal, first);
+}
 HLO_FLOAT(Remainder, HLO_AB, fmod(a, b))
 #define HLO_EXTREMES(F)                                                                       \
   HLO_FLOAT_AS(F, Maximum, HLO_AB, a > b || a != a ? a : a == b && a == 0 ? a + b : b)        \

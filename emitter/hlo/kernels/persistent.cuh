@@ -25,6 +25,29 @@ __device__ inline bool BlockStops(const volatile unsigned* flag) {
   return __syncthreads_or(threadIdx.x == 0 && thunkrt::StopRequested(flag));
 }
 
+// Whether the run is to stop, for many threads that ask when they like. Reads of the flag take turns on the bus, at up
+// to a microsecond each, so only one thread looks now and then. `relay` starts as 0, and holds the time of the next
+// look or else the answer.
+__device__ inline bool RelayedStop(const volatile unsigned* flag, uint64_t* relay) {
+  constexpr uint64_t kStopped = ~0ull, kNanosecondsBetweenLooks = 400000;
+  volatile uint64_t& word = *relay;
+  const uint64_t due = word;
+  if (due == kStopped) return true;
+#ifdef __CUDA_ARCH__
+  if (threadIdx.x % 32 != __ffs(__activemask()) - 1) return false;
+#endif
+  const uint64_t now = thunkrt::Nanoseconds();
+  if (now < due || atomicCAS(relay, due, now + kNanosecondsBetweenLooks) != due) return false;
+  if (!thunkrt::StopRequested(flag)) return false;
+  word = kStopped;
+  return true;
+}
+
+// For each of many blocks.
+__device__ inline bool BlockStops(const volatile unsigned* flag, uint64_t* relay) {
+  return __syncthreads_or(threadIdx.x == 0 && RelayedStop(flag, relay));
+}
+
 // The same for a cooperative launch, which must pass another barrier before it asks again.
 __device__ inline bool GridStops(const volatile unsigned* flag, uint8_t* verdict, unsigned* barrier) {
   if (blockIdx.x == 0 && threadIdx.x == 0) *verdict = thunkrt::StopRequested(flag);

@@ -67,6 +67,9 @@ Nodes ReduceDimensions(Selector& selector, Nodes arrays, Nodes initial, const Di
   Rows r{Volume(result_dims), Volume(Pick(dims, dimensions))};
   const auto last = std::find_if(dims.rbegin(), dims.rend(), [](int64_t size) { return size > 1; });
   r.across_rows = r.rows > 1 && across_rows.value_or(std::ranges::count(kept, dims.rend() - last - 1) > 0);
+  // In shared memory, threads that lay across only a few neighbours would mostly meet in the same banks.
+  if (selector.teams != nullptr && r.across_rows && !across_rows && *last < 8 && r.columns >= 2 * kWarpSize)
+    r.across_rows = false, r.is_interleaved = true;
   for (Node*& array : arrays) array = graph.Transpose(array, Join({kept, Others(std::ssize(dims), kept)}));
 
   Nodes results = initial;

@@ -130,18 +130,22 @@ double TimeOfBlocks(const Graph& graph, const Teams& teams, const Target& target
     const int64_t elements = ElementsOf(node);
     return elements == 0 ? 0 : Real(WorkOf(node)) / Real(elements) * Real(CeilDiv(elements, threads));
   };
-  const double stage_time = target.local_stage_time * (1 + warps / 32);
+  const double stage_time = target.local_stage_time * (1 + warps / 128);
+  // In a smaller block, one thread has the registers for a small matrix.
+  const double step_time = kEliminationStepTime / (teams.threads <= 256 ? 2 : 1);
   const auto latency_of = [&](const Node& node) {
     const bool is_ordered = node.op == Op::kUpdate && node.get<Scatter>().method == Scatter::Method::kInOrder;
-    return 1.5 * turns(node, teams.threads) * kInstructionTime + Real(SerialSteps(node)) * kEliminationStepTime +
+    return 1.5 * turns(node, teams.threads) * kInstructionTime + Real(SerialSteps(node)) * step_time +
            (IsStage(node) ? 1.5 * stage_time * Real(is_ordered ? node.get<Scatter>().windows : 1) : 0);
   };
   const double latency =
       Total(graph, latency_of, [&](const Graph& body) { return stage_time + ExchangeTime(body, target); });
   const auto issued_by = [&](const Node& node) {
-    return 1.5 * turns(node, kWarpSize) + 100 * Real(SerialSteps(node)) + (IsStage(node) ? 30 * warps : 0);
+    const double busy_warps = std::min(warps, Real(CeilDiv(ElementsOf(node), kWarpSize)));
+    return 1.5 * turns(node, kWarpSize) + 100 * Real(SerialSteps(node)) +
+           (IsStage(node) ? 25 * busy_warps + 5 * warps : 0);
   };
-  const double issued = Total(graph, issued_by, [&](const Graph&) { return 15 * warps; });
+  const double issued = Total(graph, issued_by, [&](const Graph&) { return 5 * warps; });
   const double working_set = WorkingSet(graph);
   const double spilled = std::max(0.0, 1 - Real(target.shared_bytes / resident) / std::max(working_set, 1.0));
   const double bytes = spilled * Total(graph, [](const Node&) { return 0.0; }, BytesTouched);

@@ -71,19 +71,23 @@ double LoopComposer::AddLoop(const Launch& launch) {
     out_.Order({.reads = {control}});
   }
   const Composer::Pending at_test = out_.pending();
+  const double polled_before = std::exchange(polled_time_, 0);
   double trip_time = Add(launch.bodies[0]);
   trip_time += TimeOf(out_.Barrier(/*whole_grid=*/true));
   // A loop that ends before its first look at the stop flag leaves that to the loop round it.
-  const double least = std::max(trip_time, merging_.target.local_stage_time);
-  if (out_.kernel().polls && (!count || least * static_cast<double>(*count) >= kPollTime)) Poll(trip_time);
+  const double own_time = std::max(trip_time - polled_time_, merging_.target.local_stage_time);
+  const double trips = Loop{count}.likely_trips();
+  const bool polls = out_.kernel().polls && (!count || own_time * trips >= kPollTime);
+  if (polls) Poll(own_time);
   out_.Close();
   out_.pending() = at_test;
-  return entry + trip_time * Loop{count}.likely_trips();
+  polled_time_ = polled_before + (polls ? trip_time : polled_time_) * trips;
+  return entry + trip_time * trips;
 }
 
 void LoopComposer::Poll(double trip_time) {
   const auto number = [](double value) { return Constant(ElementType::kF32, value); };
-  const double share = std::clamp(trip_time, merging_.target.local_stage_time, kPollTime) / kPollTime;
+  const double share = std::min(trip_time / kPollTime, 1.0);
   out_.Add({Statement::Assign{"since_poll", Binary(Variable("since_poll"), "+", number(share))}});
   out_.OpenIf(Binary(Variable("since_poll"), ">=", number(1)));
   out_.Add({Statement::Assign{"since_poll", number(0)}});
@@ -105,6 +109,7 @@ double LoopComposer::AddBranch(const Launch& launch) {
   const Composer::Pending before = out_.pending();
   Composer::Pending after;
   double time = 0;
+  const double polled_before = std::exchange(polled_time_, 0);
   // There are at least two branches, and the last takes what is out of range.
   const int64_t branches = std::ssize(launch.bodies);
   out_.OpenIf(is_taken(0));
@@ -118,6 +123,7 @@ double LoopComposer::AddBranch(const Launch& launch) {
   }
   out_.Close();
   out_.pending() = std::move(after);
+  polled_time_ = polled_before + polled_time_ / static_cast<double>(branches);
   return wait + time / static_cast<double>(branches);
 }
 

@@ -38,6 +38,9 @@ class LoopComposer {
 
  private:
   void Poll(double trip_time);
+
+  // Of the time that has been added to the present body, what its inner loops count towards a poll themselves.
+  double polled_time_ = 0;
 };
 
 }  // namespace thunkrt::hlo::form

@@ -17,6 +17,8 @@ namespace thunkrt::hlo::form {
 namespace {
 
 constexpr std::string_view kTeamNumber = "team_number";
+// Of the L2 cache.
+constexpr int64_t kWordsOfLine = 16;
 
 class TeamKernel final : LoopComposer {
  public:
@@ -35,9 +37,10 @@ class TeamKernel final : LoopComposer {
     kernel.homes.push_back(
         {.buffer = inside.parameters.back(), .kind = Home::Kind::kCounter, .counter = std::string(kTeamNumber)});
     THUNKRT_RETURN_IF_ERROR(FindMemory(team, builder));
+    kernel.polls = IsLong(root_);
     THUNKRT_RETURN_IF_ERROR(OpenMailbox(builder));
     kernel.needs_all_blocks = !sites_.empty() && kernel.blocks > 1;
-    kernel.polls = IsLong(root_) || !sites_.empty();
+    kernel.polls |= !sites_.empty();
     BeginPolling();
     Mark("fetch", root_);
 
@@ -96,18 +99,19 @@ class TeamKernel final : LoopComposer {
     return absl::OkStatus();
   }
 
-  // kernels/exchange.cuh has its layout.
+  // It starts with a line for the word of RelayedStop(), and kernels/exchange.cuh has the layout of the rest.
   absl::Status OpenMailbox(ProgramBuilder& builder) {
-    int64_t words = 0;
+    int64_t words = kWordsOfLine;
     FindNode(*root_.origin->graphs[0], [&](const Node& node) {
       if (node.op != Op::kPost || sites_.contains(&node)) return false;
       const Site& site = sites_[&node] = {words, out_.NewName("round")};
       out_.Add({Statement::Define{site.round, Scalar(ElementType::kU32), Number(0), /*is_mutable=*/true}});
       const Shape& own = node.operands[0]->shape;
-      words += RoundUp(2 * teams_.blocks() * own.elements() * CeilDiv(ByteSize(own.type), 4), 16);
+      words += RoundUp(2 * teams_.blocks() * own.elements() * CeilDiv(ByteSize(own.type), 4), kWordsOfLine);
       return false;
     });
-    if (words == 0) return absl::OkStatus();
+    const bool is_one_block = teams_.count == 1 && !teams_.are_threads();
+    if (sites_.empty() && (is_one_block || !out_.kernel().polls)) return absl::OkStatus();
     THUNKRT_ASSIGN_OR_RETURN(out_.kernel().cleared, builder.Temporary("mailbox", {ElementType::kU64, {words}}));
     out_.Use(ReadWrite(out_.kernel().cleared));
     return absl::OkStatus();
@@ -132,7 +136,7 @@ class TeamKernel final : LoopComposer {
     if (posts) out_.Add({Statement::Assign{site.round, Binary(Variable(site.round), "+", Number(1))}});
 
     const Exchange::Kind kind = step.get<Exchange>().kind;
-    const Expr words = Binary(out_.AddressOf(out_.kernel().cleared, Access::kReadWrite), "+", Number(site.offset));
+    const Expr words = Binary(Mailbox(), "+", Number(site.offset));
     const Home* home = out_.kernel().HomeOf(array);
     const Expr elements = home != nullptr && home->kind == Home::Kind::kCounter
                               ? Call("OneElement", {}, {out_.Load(array, {})})
@@ -150,7 +154,7 @@ class TeamKernel final : LoopComposer {
       out_.Add({Statement::Collective{.call = std::move(call)}});
       return 0;
     }
-    call.operands.push_back(Variable("stop_flag"));
+    call.operands.insert(call.operands.end(), {Variable("stop_flag"), Mailbox()});
     const std::string stops = out_.NewName("stopped");
     out_.Add({Statement::Define{.name = stops, .type = Scalar(ElementType::kPred), .is_mutable = true}});
     out_.Add({Statement::Collective{stops, std::move(call)}});
@@ -182,8 +186,12 @@ class TeamKernel final : LoopComposer {
         absl::StrCat(DescribeHomes(kernel), "; in global memory: ", left.empty() ? "none" : absl::StrJoin(left, ", ")));
   }
 
+  Expr Mailbox() { return out_.AddressOf(out_.kernel().cleared, Access::kReadWrite); }
+
   Expr AsksToStop() override {
-    return Call(teams_.are_threads() ? "thunkrt::StopRequested" : "BlockStops", {}, {Variable("stop_flag")});
+    const Expr flag = Variable("stop_flag");
+    if (!out_.kernel().cleared) return Call("BlockStops", {}, {flag});
+    return Call(teams_.are_threads() ? "RelayedStop" : "BlockStops", {}, {flag, Mailbox()});
   }
 
   const Task& root_;

@@ -1,6 +1,7 @@
 #include "emitter/hlo/kernel_form/stages/group_builder.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/math.h"
 #include "emitter/hlo/graph/combiners.h"
@@ -109,6 +110,14 @@ Expr GroupBuilder::Compute(const Node& value, const Index& index) {
 }
 
 Expr GroupBuilder::Elementwise(const Node& value, Exprs operands) {
+  if (value.Calls("Divide") && value.shape.type == ElementType::kF32 && team_ && team_->has_slices &&
+      operands[1].literal) {
+    int exponent = 0;
+    const double mantissa = std::abs(std::frexp(operands[1].literal->Get(0).real(), &exponent));
+    // The compiler multiplies for a power of two, and the method does not hold for a mantissa of all ones.
+    if (mantissa > 0.5 && mantissa < 1 - 0x1p-24 && std::abs(exponent) < 20)
+      return Define(value.shape.type, Call("DivideByConstant", {}, std::move(operands)));
+  }
   return Define(value.shape.type, Call(value.get<Function>(), value.shape.type, std::move(operands)));
 }
 

@@ -47,7 +47,7 @@ bool IsSerial(const GroupBuilder& builder, const Rows& r) {
 }
 
 int WidthOfRows(const GroupBuilder& builder, const Nodes& outputs) {
-  int width = ChooseWidth(builder, outputs);
+  int width = builder.group().reduction->is_interleaved ? 1 : ChooseWidth(builder, outputs);
   while (builder.group().reduction->columns % width != 0) width /= 2;
   return width;
 }
@@ -155,7 +155,7 @@ class RowsBuilder {
     const int64_t cost = builder_.group().cost * layout_.width;
     const Index start = row_ * r_.columns;
     if (packs % layout_.lanes == 0 && trips <= 4 && trips * cost <= kMaxUnrolledCost &&
-        (layout_.lanes > 1 || trips == 1)) {
+        (layout_.lanes > 1 || trips == 1 || (builder_.team() && builder_.team()->has_slices))) {
       for (int64_t trip = 0; trip < trips; ++trip) visit(start + (lane_ + trip * layout_.lanes) * layout_.width);
       return;
     }
