@@ -11,6 +11,8 @@ namespace {
 
 // Of one thread, from an instruction to the next, with the little overlap that it finds between them.
 constexpr double kInstructionTime = 0.0016;
+// Of each word that a team posts, while all the others post theirs.
+constexpr double kPostedWordTime = 0.0005;
 // One step of an elimination in a warp, with its reductions and divisions.
 constexpr double kEliminationStepTime = 0.25;
 // What a product in a library's kernel does in a microsecond, and what the call adds.
@@ -97,12 +99,14 @@ double MemoryTime(double bytes, double working_set, const Target& target) {
 double ExchangeTime(const Graph& graph, const Target& target) {
   std::vector<int> rounds(graph.nodes.size());
   int most = 0, count = 0;
+  double posted = 0;
   for (const auto& node : graph.nodes) {
     for (const Node* operand : node->operands) rounds[node->id] = std::max(rounds[node->id], rounds[operand->id]);
     most = std::max(most, rounds[node->id] += node->op == Op::kCollect);
     count += node->op == Op::kCollect;
+    posted += node->op == Op::kPost ? Real(ElementsOf(*node)) : 0;
   }
-  return (most + count) * target.exchange_time / 2;
+  return (most + count) * target.exchange_time / 2 + posted * kPostedWordTime;
 }
 
 double TimeOfThreads(const Graph& graph, const Teams& teams, const Target& target) {
@@ -194,7 +198,7 @@ double TimeWithoutTeams(const Node& loop, const Target& target, bool is_launched
   const auto of_node = [&](const Node& node) {
     const int64_t elements = ElementsOf(node);
     if (node.op == Op::kDot && std::min(node.results[0]->shape.dims[1], node.results[0]->shape.dims[2]) > 1)
-      return (NeedsLaunch(node) ? kLibraryCallTime : 2 * target.launch_time) + Real(elements) / kLibraryMultiplications;
+      return (NeedsLaunch(node) ? kLibraryCallTime : 1.2 * target.launch_time) + Real(elements) / kLibraryMultiplications;
     const double work = target.WorkTime(WorkOf(node), is_narrow ? 1 : CeilDiv(elements, 512));
     return std::max(1.5 * work, elements > 0 ? Real(WorkOf(node)) / Real(elements) * kInstructionTime : 0) +
            Real(SerialSteps(node)) * kEliminationStepTime + (IsStage(node) ? 1.3 * stage_time(elements) : 0);

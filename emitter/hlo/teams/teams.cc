@@ -99,29 +99,6 @@ class TeamFormer {
     if (FindNode(*loop.graphs[0], [&](const Node& node) { return ++nodes > kMaxTeamNodes || !CanBeInTeam(node); }))
       return std::nullopt;
     std::vector<Candidate> candidates = FindCandidates({loop, NeededResults(graph, loop)}, target_);
-    // DEBUG
-    if (getenv("TEAMS_LOG")) {
-      fprintf(stderr, "loop %s trips %g plain %.1f\n", std::string(loop.name).c_str(), loop.get<Loop>().likely_trips(),
-              PlainTime(loop));
-      for (auto& c : candidates) {
-        int posts = 0;
-        FindNode(*c.team.graph, [&](const Node& n) {
-          posts += n.op == Op::kPost;
-          return false;
-        });
-        fprintf(stderr, "   members %ld chunk %ld teams %ld threads %ld/%ld posts %d time %.1f\n", c.chunks.members,
-                c.chunks.chunk, c.teams.count, c.teams.threads, c.teams.block_threads, posts, c.time);
-      }
-    }
-    if (getenv("TEAMS_PICK") && !candidates.empty()) {
-      int pick = 0, threads = 0;
-      sscanf(getenv("TEAMS_PICK"), "%d,%d", &pick, &threads);
-      std::swap(candidates[0], candidates[std::min<size_t>(pick, candidates.size() - 1)]);
-      if (threads > 0 && !candidates[0].teams.are_threads())
-        candidates[0].teams.threads = candidates[0].teams.block_threads = threads;
-      candidates[0].time = 0.01;
-    }
-    // END DEBUG
     if (options_.team_rank && !candidates.empty()) {
       std::ranges::rotate(candidates, candidates.begin() + *options_.team_rank % std::ssize(candidates));
       for (Candidate& candidate : candidates) candidate.time = 0;
