@@ -69,6 +69,7 @@ def test_ctrl_c_stops_an_endless_loop(script, wait):
     code = f"""{ENDLESS}
 endless(endless(5.0))
 x = endless(1.0)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts with it ignored.
 threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
 try:
     {wait}

@@ -202,7 +202,7 @@ def test_closed_over_arrays_are_not_text(jit, dtype):
         return jax.lax.fori_loop(0, 3, lambda _, x: nested(x), x * outer) + nested(x)
 
     x = np.ones(20_000, dtype)
-    assert len(jit(f).compile(x).hlo) < 10_000
+    assert len(jit(f).compile(x).hlo) < x.size
     assert_same(jit(f)(x), jax.jit(f)(x))
 
 

@@ -25,18 +25,18 @@ def test_the_command_is_installed(root, tmp_path):
     if not any(importlib.metadata.distributions(name="thunkrt")):
         pytest.skip("the package is on the path but not installed")
     files = [file for file in importlib.metadata.files("thunkrt") if ".dist-info" not in file.parts[0]]
-    assert {file.parts[0] for file in files} == {"thunkrt", ".."}
+    assert {file.parts[0] for file in files} == {"thunkrt", "jax_plugins", ".."}
     assert "f32[" in run_example([pathlib.Path(sys.executable).with_name("thunkrt")], root, tmp_path)
 
 
-def test_the_package_carries_its_libraries_and_exports_one_symbol():
+def test_the_package_carries_its_libraries_and_exports_only_its_entry_points():
     for binary in (_core.__file__, PACKAGE / "thunkrt"):
         lines = subprocess.check_output(["ldd", binary], text=True).splitlines()
         carried = [line for line in lines if any(name in line for name in ("absl", "boost", "miniz"))]
         assert carried and all(str(PACKAGE) in line for line in carried)
         assert "runpath: [$ORIGIN/lib]" in subprocess.check_output(["readelf", "-d", binary], text=True)
     symbols = subprocess.check_output(["nm", "-D", "--defined-only", "-j", _core.__file__], text=True)
-    assert symbols.split() == ["PyInit__core"]
+    assert symbols.split() == ["GetPjrtApi", "PyInit__core"]
 
 
 def test_the_stubs_name_what_the_extension_has():
