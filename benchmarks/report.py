@@ -89,7 +89,7 @@ def tables(results: dict[str, Any]) -> str:
 
 
 def draw(results: dict[str, Any], path: Path) -> None:
-    rows = part(results, "workloads") | part(results, "others") or results["rows"]
+    rows = part(results, "applications") or results["rows"]
     figure = matplotlib.figure.Figure(figsize=(8, 1.2 + 0.3 * len(rows)), layout="constrained")
     axes = figure.subplots()
     bars = axes.barh(list(rows), [speed(row) - 1 for row in rows.values()], left=1, label="thunkrt")
