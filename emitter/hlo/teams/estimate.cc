@@ -198,7 +198,8 @@ double TimeWithoutTeams(const Node& loop, const Target& target, bool is_launched
   const auto of_node = [&](const Node& node) {
     const int64_t elements = ElementsOf(node);
     if (node.op == Op::kDot && std::min(node.results[0]->shape.dims[1], node.results[0]->shape.dims[2]) > 1)
-      return (NeedsLaunch(node) ? kLibraryCallTime : 1.2 * target.launch_time) + Real(elements) / kLibraryMultiplications;
+      return (NeedsLaunch(node) ? kLibraryCallTime : 1.2 * target.launch_time) +
+             Real(elements) / kLibraryMultiplications;
     const double work = target.WorkTime(WorkOf(node), is_narrow ? 1 : CeilDiv(elements, 512));
     return std::max(1.5 * work, elements > 0 ? Real(WorkOf(node)) / Real(elements) * kInstructionTime : 0) +
            Real(SerialSteps(node)) * kEliminationStepTime + (IsStage(node) ? 1.3 * stage_time(elements) : 0);
