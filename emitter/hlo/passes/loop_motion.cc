@@ -53,12 +53,16 @@ std::vector<const Node*> VotesOnState(const Node& loop) {
   return steps;
 }
 
+// The copy that Inline() hands out still has the original's results.
+bool IsCopyOfAny(const Node& step, const std::vector<const Node*>& steps) {
+  return !step.results.empty() && std::ranges::count(steps, step.results[0]->operands[0]) > 0;
+}
+
 // Copies `body` in, with new parameters for the results of `steps`.
 Nodes InlineWithout(GraphBuilder& graph, const Graph& body, const Nodes& arguments,
                     const std::vector<const Node*>& steps, Nodes& parameters) {
   return graph.Inline(body, arguments, [&](GraphBuilder& to, Node step) {
-    if (step.results.empty() || std::ranges::count(steps, step.results[0]->operands[0]) == 0)
-      return to.Keep(std::move(step));
+    if (!IsCopyOfAny(step, steps)) return to.Keep(std::move(step));
     for (const Node* result : step.results) parameters.push_back(to.Parameter(result->shape));
     return Nodes(parameters.end() - std::ssize(step.results), parameters.end());
   });
@@ -71,7 +75,7 @@ Nodes Hoist(GraphBuilder& outer, Node loop) {
   GraphBuilder before;
   Nodes hoisted;
   before.Inline(*body, ParametersLike(*body, before), [&](GraphBuilder& to, Node step) {
-    if (step.results.empty() || std::ranges::count(steps, step.results[0]->operands[0]) == 0) {
+    if (!IsCopyOfAny(step, steps)) {
       Nodes unused;
       for (const Node* result : step.results) unused.push_back(to.Zeros(result->shape));
       return unused;

@@ -64,7 +64,7 @@ class Search {
       return std::clamp<int64_t>(std::bit_ceil<uint64_t>(CeilDiv(threads, multiprocessors)), kWarpSize, most);
     };
     Candidate single = make(1, 1, /*are_threads=*/true);
-    const bool exchange = FindNode(*single.team.graph, IsPost) != nullptr;
+    const bool exchange = HasExchange(*single.team.graph);
     std::set<int64_t> chunks;
     AddChunks(members, multiprocessors, chunks);
     if (exchange) {

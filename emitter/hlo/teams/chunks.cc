@@ -64,6 +64,10 @@ Node* Chunks::Join(GraphBuilder& graph, Node* slices, const Shape& whole, int64_
   return graph.Reshape(graph.Slice(graph.Reshape(ordered, {outer, teams * chunk, stride}), 1, 0, members), whole.dims);
 }
 
+bool HasExchange(const Graph& graph) {
+  return FindNode(graph, [](const Node& node) { return node.op == Op::kPost; }) != nullptr;
+}
+
 Node* AllGather(GraphBuilder& graph, const Chunks& chunks, Node* own) {
   return Exchanged(graph, Exchange::Kind::kAllGather, own, Join({{chunks.teams}, own->shape.dims}));
 }

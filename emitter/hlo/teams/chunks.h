@@ -25,6 +25,8 @@ struct Chunks {
 
 // What the teams do together, in the graph of one of them.
 
+// Whether the graph, or a body within it, does any of these.
+bool HasExchange(const Graph& graph);
 // From each team's part, the whole array.
 Node* AllGather(GraphBuilder& graph, const Chunks& chunks, Node* part, const Shape& whole, int64_t stride);
 // From each team's array: [teams, its dimensions...].

@@ -29,7 +29,7 @@ GraphPtr OnItsOwn(const Graph& both, size_t parts) {
   results[0] = results[parts];
   results.erase(results.begin() + static_cast<int64_t>(parts));
   const GraphPtr body = graph.Finish(results);
-  return FindNode(*body, [](const Node& node) { return node.op == Op::kPost; }) ? nullptr : body;
+  return HasExchange(*body) ? nullptr : body;
 }
 
 }  // namespace

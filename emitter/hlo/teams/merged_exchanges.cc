@@ -5,6 +5,7 @@
 
 #include "emitter/hlo/graph/combiners.h"
 #include "emitter/hlo/graph/rewrite.h"
+#include "emitter/hlo/teams/chunks.h"
 
 namespace thunkrt::hlo {
 namespace {
@@ -112,7 +113,7 @@ class ExchangeMerger {
 }  // namespace
 
 GraphPtr MergeExchanges(const GraphPtr& graph, int64_t teams) {
-  if (!FindNode(*graph, [](const Node& node) { return node.op == Op::kPost; })) return graph;
+  if (!HasExchange(*graph)) return graph;
   return ExchangeMerger(*graph, teams).Merge();
 }
 

@@ -94,7 +94,7 @@ class TeamFormer {
     return TimeWithoutTeams(loop, target_, false, [&](const Graph&, const Node& inner) { return PlainTime(inner); });
   }
 
-  std::optional<Candidate> BestCandidate(const Graph& graph, const Node& loop) const {
+  std::optional<Candidate> BestCandidate(const Graph& graph, const Node& loop, double plain_time) const {
     int64_t nodes = 0;
     if (FindNode(*loop.graphs[0], [&](const Node& node) { return ++nodes > kMaxTeamNodes || !CanBeInTeam(node); }))
       return std::nullopt;
@@ -108,7 +108,7 @@ class TeamFormer {
       if (team.parameters.size() + team.results.size() > kMaxTeamArrays || team.results.empty()) continue;
       const GraphPtr selected = Select(team, options_, target_, &candidate.teams);
       if (!FindNode(*selected, [](const Node& node) { return node.op == Op::kThunk; })) {
-        candidate.teams.remarks = Remarks(candidate, candidates, loop, PlainTime(loop));
+        candidate.teams.remarks = Remarks(candidate, candidates, loop, plain_time);
         return std::move(candidate);
       }
     }
@@ -117,8 +117,8 @@ class TeamFormer {
 
   const Choice& Choose(const Graph& graph, const Node& loop) {
     if (const auto known = choices_.find(&loop); known != choices_.end()) return known->second;
-    std::optional<Candidate> best = BestCandidate(graph, loop);
     Choice choice{PlainTime(loop)};
+    std::optional<Candidate> best = BestCandidate(graph, loop, choice.time);
     if (!best || choice.time < kClearGain * best->time) {
       bool has_teams = false;
       const double time =
