@@ -43,12 +43,14 @@ absl::Status CheckCopySide(CUmemorytype declared, const void* host, CUdeviceptr 
 }
 
 // Non-blocking, so that the default stream does not spoil its captures.
-absl::StatusOr<void*> NewCaptureStream(const Context& context) {
-  CUstream stream = nullptr;
-  CUgreenCtx green = context.green_context();
-  THUNKRT_RETURN_IF_ERROR(green ? CU(cuGreenCtxStreamCreate, &stream, green, CU_STREAM_NON_BLOCKING, 0)
-                                : CU(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING));
-  return stream;
+absl::StatusOr<std::shared_ptr<void>> BorrowCaptureStream(const Context& context) {
+  return context.Borrow("capture stream", [&]() -> absl::StatusOr<void*> {
+    CUstream stream = nullptr;
+    CUgreenCtx green = context.green_context();
+    THUNKRT_RETURN_IF_ERROR(green ? CU(cuGreenCtxStreamCreate, &stream, green, CU_STREAM_NON_BLOCKING, 0)
+                                  : CU(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING));
+    return stream;
+  });
 }
 
 // The attributes that decide how a kernel runs. The driver copies them only within one context.
@@ -73,8 +75,7 @@ bool SameAttribute(const CUlaunchAttribute& a, const CUlaunchAttribute& b) {
 }  // namespace
 
 absl::StatusOr<Capture> Capture::Of(const Context& context, const std::function<absl::Status(CUstream)>& enqueue) {
-  THUNKRT_ASSIGN_OR_RETURN(const auto borrowed,
-                           context.Borrow("capture stream", [&] { return NewCaptureStream(context); }));
+  THUNKRT_ASSIGN_OR_RETURN(const auto borrowed, BorrowCaptureStream(context));
   const auto stream = static_cast<CUstream>(borrowed.get());
   // Another thread can still spoil the capture of a custom call that forks onto streams of its own.
   constexpr int kAttempts = 8;
@@ -93,6 +94,18 @@ absl::StatusOr<Capture> Capture::Of(const Context& context, const std::function<
     THUNKRT_RETURN_IF_ERROR(capture.ReadGraph());
     return capture;
   }
+}
+
+absl::Status Capture::Prepare(const Context& context) { return BorrowCaptureStream(context).status(); }
+
+absl::Status Capture::LoadKernels() const {
+  CUgraph graph = nullptr;
+  THUNKRT_RETURN_IF_ERROR(CU(cuGraphCreate, &graph, 0));
+  const OwnedGraph owned(graph);
+  THUNKRT_RETURN_IF_ERROR(CopyInto(graph, {}, /*ends_body=*/true).status());
+  CUgraphExec exec = nullptr;
+  THUNKRT_RETURN_IF_ERROR(CU(cuGraphInstantiate, &exec, graph, 0));
+  return CU(cuGraphExecDestroy, exec);
 }
 
 absl::StatusOr<Capture::Node> Capture::ReadNode(CUgraphNode handle) const {

@@ -24,7 +24,13 @@ class Capture {
   // loop's body, which takes only kernels, copies and memsets.
   static absl::StatusOr<Capture> Of(const Context& context, const std::function<absl::Status(CUstream)>& enqueue);
 
+  // Makes the stream that captures use, which waits for the kernels that are running.
+  static absl::Status Prepare(const Context& context);
+
   absl::StatusOr<std::vector<KernelLaunch>> Kernels() const;
+  // A library may load a kernel only into the capture's context. The first graph with it would then wait for the
+  // kernels that are running, so this is that graph.
+  absl::Status LoadKernels() const;
 
   struct Copied {
     // One for each captured node.

@@ -4,6 +4,7 @@
 
 #include "device/cuda/builtins.h"
 #include "device/cuda/graph.h"
+#include "device/cuda/graph_builder.h"
 #include "device/cuda/library/cuda_libraries.h"
 #include "device/cuda/module.h"
 #include "device/cuda/trace_range.h"
@@ -117,7 +118,10 @@ class CudaStream final : public Stream {
     absl::Status status;
     ForEachCommand(commands, [&](const Command& command) {
       if (!status.ok()) return;
-      if (command.get<Command::Fill>() || (for_recording && command.get<Command::Copy>())) {
+      if (for_recording && IsCaptured(command)) {
+        const ScopedContext scope(*context_);
+        status = command.Blame(Capture::Prepare(*context_));
+      } else if (command.get<Command::Fill>() || (for_recording && command.get<Command::Copy>())) {
         status = command.Blame(AsKernel(command, *device_).status());
       } else if (for_recording && !command.blocks.empty()) {
         status = command.Blame(SetCondition(command, 0, *device_).status());
@@ -161,6 +165,7 @@ class CudaStream final : public Stream {
     THUNKRT_ASSIGN_OR_RETURN(const Capture capture, Capture::Of(*context_, [&](CUstream stream) {
                                return EnqueueCall(call, stream, operands);
                              }));
+    THUNKRT_RETURN_IF_ERROR(capture.LoadKernels());
     return capture.Kernels();
   }
 

@@ -54,10 +54,7 @@ class GraphBuilder {
 
  private:
   absl::StatusOr<Nodes> AddLeaf(CUgraph graph, const Command& command, const Nodes& after, bool ends_body) {
-    const bool captured =
-        command.get<Command::Call>() ||
-        (command.get<Command::Copy>() && std::ranges::any_of(command.operands, &Operand::in_host_memory));
-    absl::StatusOr<Nodes> last = captured ? AddCaptured(graph, command, after, ends_body)
+    absl::StatusOr<Nodes> last = IsCaptured(command) ? AddCaptured(graph, command, after, ends_body)
                                  : command.get<Command::Launch>()
                                      ? AddKernel(graph, command, after, ends_body)
                                      : AddStandIn(graph, AsKernel(command, target_.device), after, ends_body);
@@ -135,6 +132,11 @@ class GraphBuilder {
 };
 
 }  // namespace
+
+bool IsCaptured(const Command& command) {
+  return command.get<Command::Call>() ||
+         (command.get<Command::Copy>() && std::ranges::any_of(command.operands, &Operand::in_host_memory));
+}
 
 absl::StatusOr<Nodes> AddCommands(const GraphTarget& target, absl::Span<const Command> commands, Slots slots,
                                   CUgraph graph, const Nodes& start, Captures& captures, GraphParts& parts) {

@@ -51,6 +51,9 @@ struct GraphParts {
   bool has_conditionals = false;
 };
 
+// Whether its nodes come from a Capture.
+bool IsCaptured(const Command& command);
+
 // Adds `commands` to `graph` after the nodes `start`, and gives those that nothing follows.
 absl::StatusOr<Nodes> AddCommands(const GraphTarget& target, absl::Span<const Command> commands, Slots slots,
                                   CUgraph graph, const Nodes& start, Captures& captures, GraphParts& parts);

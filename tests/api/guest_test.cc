@@ -99,6 +99,23 @@ TEST_F(GuestTest, ARunTakesItsPlaceOnTheCallersStreamWithoutWaiting) {
   EXPECT_EQ(Result(), 5 + 2 * kGain);
 }
 
+// Each in a new process, in which nothing has been captured or loaded yet.
+TEST_F(GuestTest, SoDoesTheFirstRunInAProcess) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto run = [&](const std::string& text) {
+    const auto executor = Must(Executor::Create(Load(text), {.stream = Borrowed()}));
+    EnqueueGate();
+    Must(executor->Run({x()}));
+    SetGate(true);
+    std::exit(Result());
+  };
+  const std::string copy = "version: 1 " + Declare("x", "s32[]", "IN_OUT") +
+                           "buffers { name: 'pinned' type: 's32[]' memory: PINNED_HOST }" +
+                           Thunks({Copy("x", "pinned")});
+  EXPECT_EXIT(run(copy), ::testing::ExitedWithCode(5), "");
+  EXPECT_EXIT(run(LoopWithLibraries()), ::testing::ExitedWithCode(5 + kGain), "");
+}
+
 TEST_F(GuestTest, SoDoesStraightCodeInStreamMode) {
   const auto executable = Load("version: 1 " + Source() + Declare("x", "s32[]", "IN_OUT") + Thunks({Add("x", 3)}));
   const auto executor = Must(Executor::Create(executable, {.mode = Mode::kStream, .stream = Borrowed()}));
