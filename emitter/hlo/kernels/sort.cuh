@@ -22,6 +22,31 @@ __device__ inline Size SplitMerge(A a, Size a_size, B b, Size b_size, Size count
   return low;
 }
 
+// The same for two counts, by the whole block. Each look at global memory is a long wait, so it looks at several places
+// at once.
+template <int kThreads, typename A, typename B, typename Less>
+__device__ inline void SplitMergeInBlock(A a, int64_t a_size, B b, int64_t b_size, const int64_t (&counts)[2],
+                                         int64_t (&low)[2], Less less) {
+  constexpr int kProbes = kThreads < 16 ? kThreads : 16;
+  int64_t high[2];
+  for (int i = 0; i < 2; ++i) low[i] = Clamp(counts[i] - b_size, a_size), high[i] = Clamp(counts[i], a_size);
+  while (low[0] < high[0] || low[1] < high[1]) {
+    int64_t step[2];
+    bool is_taken[2];
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      step[i] = uint64_t(high[i] - low[i]) / (kProbes + 1) + 1;
+      const int64_t probe = low[i] + (threadIdx.x + 1) * step[i] - 1;
+      is_taken[i] = threadIdx.x < kProbes && probe < high[i] && !less(b(counts[i] - 1 - probe), a(probe));
+    }
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      low[i] += __syncthreads_count(is_taken[i]) * step[i];
+      high[i] = Clamp(low[i] + step[i] - 1, high[i]);
+    }
+  }
+}
+
 // Gives the items from `first` on of the merge of the runs [0, middle) and [middle, end).
 template <typename Item, typename Less>
 __device__ inline void MergeSome(const Item* runs, int middle, int end, int first, Item (&items)[kItems], Less less) {
@@ -82,7 +107,6 @@ template <typename Item, int kTile, typename Load, typename Less, typename Store
 __device__ inline void MergeRuns(int64_t run, int64_t /*rows*/, int64_t columns, int64_t keep, Load load, Less less,
                                  Store store) {
   __shared__ Item tile[kTile];
-  __shared__ int64_t splits[2];
   const int64_t tiles = (keep + kTile - 1) / kTile;
   const int64_t row = blockIdx.x / tiles;
   const int64_t column = blockIdx.x % tiles * kTile;
@@ -93,8 +117,8 @@ __device__ inline void MergeRuns(int64_t run, int64_t /*rows*/, int64_t columns,
   const auto b = [&](int64_t i) { return a(run + i); };
   const int size = Clamp<int64_t>(columns - column, kTile);
   const int64_t before = column - start;
-  if (threadIdx.x < 2) splits[threadIdx.x] = SplitMerge(a, a_size, b, b_size, before + threadIdx.x * size, less);
-  __syncthreads();
+  int64_t splits[2];
+  SplitMergeInBlock<kTile / kItems>(a, a_size, b, b_size, {before, before + size}, splits, less);
 
   const int from_a = Clamp<int64_t>(splits[1] - splits[0], size);
   for (int i = threadIdx.x; i < size; i += kTile / kItems)
