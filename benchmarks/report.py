@@ -13,6 +13,8 @@ Row = dict[str, Any]
 Rows = dict[str, Row]
 # In a mean, so that one weak spot of XLA's cannot carry it.
 MAX_COUNTED_SPEED = 30
+# thunkrt.jit with TF32 allowed and with its default options, and the plugin.
+OURS = ("thunkrt", "float32", "plugin")
 
 
 def part(results: dict[str, Any], title: str) -> Rows:
@@ -20,11 +22,21 @@ def part(results: dict[str, Any], title: str) -> Rows:
 
 
 def xla_best(row: Row) -> tuple[float, str]:
-    return min((ms, label) for label, ms in row["ms"].items() if label not in ("thunkrt", "plugin", "torch"))
+    return min((ms, label) for label, ms in row["ms"].items() if label not in (*OURS, "torch"))
 
 
-def speed(row: Row) -> float:
-    return float(xla_best(row)[0] / row["ms"]["thunkrt"])
+def speed(row: Row, label: str = "thunkrt") -> float:
+    return float(xla_best(row)[0] / row["ms"][label])
+
+
+def means(rows: list[Row]) -> str:
+    ours, float32, plugin = (
+        geometric_mean(min(speed(row, label), MAX_COUNTED_SPEED) for row in rows) for label in OURS
+    )
+    return (
+        f"\nGeometric mean of the first {len(rows)}, each counted as at most {MAX_COUNTED_SPEED}: {ours:.2f}; "
+        f"without TF32 {float32:.2f}; the plugin {plugin:.2f}.\n"
+    )
 
 
 def table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
@@ -38,28 +50,14 @@ def times(rows: Rows, averaged: Iterable[str]) -> str:
         ms = row["ms"]
         torch = [f"{ms['torch']:.3f}" if "torch" in ms else ""] * has_torch
         best = "{:.3f} ({})".format(*xla_best(row))
-        cells = [
-            f"{ms['default']:.3f}",
-            best,
-            *torch,
-            f"{ms['plugin']:.3f}",
-            f"{ms['thunkrt']:.3f}",
-            f"{speed(row):.2f}",
-        ]
-        lines.append([name, *cells, f"{row['difference']:.0e}"])
-    header = [
-        "Program",
-        "XLA default",
-        "XLA best",
-        *["PyTorch"] * has_torch,
-        "Plugin",
-        "thunkrt.jit",
-        "Speed",
-        "Difference",
-    ]
-    speeds = [min(speed(rows[name]), MAX_COUNTED_SPEED) for name in averaged]
-    mean = f"\nGeometric mean of the first {len(speeds)}, each counted as at most {MAX_COUNTED_SPEED}: "
-    return table(header, lines) + (f"{mean}{geometric_mean(speeds):.2f}.\n" if speeds else "")
+        ours = [f"{ms[label]:.3f}" for label in reversed(OURS)]
+        lines.append(
+            [name, f"{ms['default']:.3f}", best, *torch, *ours, f"{speed(row):.2f}", f"{row['difference']:.0e}"]
+        )
+    peers = ["XLA default", "XLA best", *["PyTorch"] * has_torch]
+    header = ["Program", *peers, "Plugin", "Without TF32", "thunkrt", "Speed", "Difference"]
+    counted = [rows[name] for name in averaged]
+    return table(header, lines) + (means(counted) if counted else "")
 
 
 def costs(rows: Rows) -> str:

@@ -88,11 +88,11 @@ class Xla(Side):
 
 
 class Thunkrt(Side):
-    def __init__(self, names: Iterable[str], disable: list[str]) -> None:
+    def __init__(self, names: Iterable[str], disable: list[str], allow_tf32: bool) -> None:
         import thunkrt  # noqa: PLC0415
 
         super().__init__(names)
-        self.jit = thunkrt.jit(allow_tf32=True, disable=disable)
+        self.jit = thunkrt.jit(allow_tf32=allow_tf32, disable=disable)
 
     def compile(self, name: str) -> Any:
         return self.jit(self.functions[name])

@@ -51,7 +51,7 @@ def measure_one(name: str, workers: dict[str, Worker]) -> dict[str, Any]:
     wrong = {label for label in CONFIGURATIONS if differences.get(label, 0) > TOLERANCES.get(name, TOLERANCE)}
     times = {label: side.call("time", name, seconds) for label, side in sides.items() if label not in wrong}
     ours = workers["thunkrt"]
-    row = {"ms": times, "difference": np.max([differences["thunkrt"], differences["plugin"]])}
+    row = {"ms": times, "difference": np.max([differences[label] for label in report.OURS])}
     if name not in SWEPT:
         row["moving_ms"] = ours.call("time_moving", name)
         row["peak_bytes"] = {label: workers[label].call("peak_bytes", name) for label in ("default", "thunkrt")}
@@ -70,8 +70,9 @@ def measure(names: list[str], options: argparse.Namespace, scratch: str, workers
     for label in dict.fromkeys(["default", *options.xla]):
         workers[label] = Worker(label, names, ("sides", "Xla"), XLA_FLAGS=CONFIGURATIONS[label] + tuning)
     alone = [name for name in names if name not in SWEPT]
-    for label, own in ("thunkrt", names), ("warm", alone):
-        workers[label] = Worker(label, own, ("sides", "Thunkrt", options.disable), XDG_CACHE_HOME=scratch)
+    for label, own in ("thunkrt", names), ("warm", alone), ("float32", names):
+        make = ("sides", "Thunkrt", options.disable, label != "float32")
+        workers[label] = Worker(label, own, make, XDG_CACHE_HOME=scratch)
     plugin = {"JAX_PLATFORMS": "thunkrt,cpu", "JAX_PJRT_CLIENT_CREATE_OPTIONS": "disable:" + ",".join(options.disable)}
     workers["plugin"] = Worker("plugin", names, ("sides", "Xla"), XDG_CACHE_HOME=scratch, **plugin)
     side_by_side(lambda worker: worker.call("machine"), workers.values())

@@ -46,7 +46,7 @@ class Worker:
             try:
                 self.first_result(name)
             except RuntimeError as error:
-                if self.label in ("default", "thunkrt", "plugin"):
+                if self.label in ("default", "thunkrt", "float32", "plugin"):
                     raise
                 print(f"{error}; going on without it", flush=True)
                 self.names.remove(name)
