@@ -60,9 +60,9 @@ TEST(StructureTest, SharedValuesDoNotBlowUpTheCode) {
 
 TEST(StructureTest, EqualKernelsAreCompiledOnce) {
   const ProgramPtr program = Must(Emit(Hlo(R"(
-      w = f32[8,8] parameter(0)
-      a = f32[8,8] dot(w, w), lhs_contracting_dims={1}, rhs_contracting_dims={0} b = f32[8,8] tanh(a)
-      c = f32[8,8] dot(b, w), lhs_contracting_dims={1}, rhs_contracting_dims={0} d = f32[8,8] tanh(c))"),
+      w = f32[9,9] parameter(0)
+      a = f32[9,9] dot(w, w), lhs_contracting_dims={1}, rhs_contracting_dims={0} b = f32[9,9] tanh(a)
+      c = f32[9,9] dot(b, w), lhs_contracting_dims={1}, rhs_contracting_dims={0} d = f32[9,9] tanh(c))"),
                                        {.skinny_products = false}));
   EXPECT_EQ(Outline(program), "gemm kernel gemm kernel");
   EXPECT_EQ(program->scope().modules().at(0).code.kernels.size(), 1);

@@ -16,9 +16,12 @@ std::string_view MonoidOf(const Graph& combiner) {
   return "";
 }
 
-GraphPtr MakeMonoid(std::string_view function, ElementType type) {
+GraphPtr MakeMonoid(std::string_view function, ElementType type, int64_t arrays) {
   GraphBuilder graph;
-  return graph.Finish({graph.Call(function, {graph.Parameter({type}), graph.Parameter({type})})});
+  Nodes totals(arrays);
+  for (Node*& total : totals) total = graph.Parameter({type});
+  for (Node*& total : totals) total = graph.Call(function, {total, graph.Parameter({type})});
+  return graph.Finish(totals);
 }
 
 Node* IdentityOf(GraphBuilder& graph, std::string_view function, ElementType type) {

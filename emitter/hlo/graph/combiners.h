@@ -14,8 +14,8 @@ inline constexpr int64_t kMaxWindowInOrder = 1024;
 
 // The function of a combiner that is one associative and commutative operation, such as "Add". Otherwise empty.
 std::string_view MonoidOf(const Graph& combiner);
-// For a function that MonoidOf() may give.
-GraphPtr MakeMonoid(std::string_view function, ElementType type);
+// For a function that MonoidOf() may give. It combines each of `arrays` by itself.
+GraphPtr MakeMonoid(std::string_view function, ElementType type, int64_t arrays = 1);
 Node* IdentityOf(GraphBuilder& graph, std::string_view function, ElementType type);
 
 // Threads see elements out of order. Where one of the arrays numbers them, the combiner can still be given the earlier

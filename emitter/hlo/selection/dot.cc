@@ -22,6 +22,12 @@ constexpr int64_t kReadsWorthALaunch = int64_t{1} << 14;
 // Below this many elements of the matrix, a product with a vector is a reduction, which one block can do.
 constexpr int64_t kMinSkinnyMatrix = int64_t{1} << 15;
 
+// A sum of so few terms is elementwise work, which joins its neighbours' kernel.
+constexpr int64_t kMaxShallowTerms = 8;
+// A product with so few vectors is a reduction for each, in one pass with whatever computes a matrix this large.
+constexpr int64_t kMaxVectors = 4;
+constexpr int64_t kMinStreamedMatrix = int64_t{1} << 20;
+
 // With fewer, TF32 saves no time and only loses digits.
 constexpr int64_t kMinTf32Multiplications = int64_t{1} << 16;
 
@@ -55,13 +61,60 @@ bool LibraryHas(ElementType operands, ElementType result) {
          (result == operands || (IsNarrowFloat(operands) && result == ElementType::kF32));
 }
 
-Node* GeneratedProduct(Selector& selector, Node* lhs, Node* rhs) {
-  GraphBuilder& graph = selector.graph;
+// Both operands as [batch, m, k, n].
+Nodes Factors(GraphBuilder& graph, Node* lhs, Node* rhs) {
   const Dims dims = Join({lhs->shape.dims, {rhs->shape.dims[2]}});
-  // The larger operand decides which way threads should lie.
-  const bool across_rows = dims[1] > dims[3] ? Locate(lhs).transposed : !Locate(rhs).transposed && dims[3] > 1;
-  return SumOfProducts(selector, graph.Broadcast(lhs, dims, {0, 1, 2}), graph.Broadcast(rhs, dims, {0, 2, 3}), {2},
-                       across_rows);
+  return {graph.Broadcast(lhs, dims, {0, 1, 2}), graph.Broadcast(rhs, dims, {0, 2, 3})};
+}
+
+// The larger operand decides which way threads should lie.
+bool IsAcrossRows(Node* lhs, Node* rhs) {
+  const int64_t n = rhs->shape.dims[2];
+  return lhs->shape.dims[1] > n ? Locate(lhs).transposed : !Locate(rhs).transposed && n > 1;
+}
+
+Node* GeneratedProduct(Selector& selector, Node* lhs, Node* rhs) {
+  const Nodes factors = Factors(selector.graph, lhs, rhs);
+  return SumOfProducts(selector, factors[0], factors[1], {2}, IsAcrossRows(lhs, rhs));
+}
+
+Node* ShallowProduct(GraphBuilder& graph, Node* lhs, Node* rhs) {
+  const Dims dims = {lhs->shape.dims[0], lhs->shape.dims[1], rhs->shape.dims[2]};
+  Node* sum = nullptr;
+  for (int64_t k = 0; k < lhs->shape.dims[2]; ++k) {
+    Node* a = graph.Broadcast(graph.Slice(lhs, 2, k, 1), dims, {0, 1, 2});
+    Node* b = graph.Broadcast(graph.Slice(rhs, 1, k, 1), dims, {0, 1, 2});
+    sum = k == 0 ? graph.Call("Multiply", {a, b}) : graph.Call("Fma", {a, b, sum});
+  }
+  return sum;
+}
+
+bool IsLargeAndComputed(const Node* matrix) {
+  while (matrix->is_static_view()) matrix = matrix->operands[0];
+  return matrix->op == Op::kElementwise && matrix->elements() >= kMinStreamedMatrix;
+}
+
+// Null unless one operand is a few vectors, and the other is worth not storing.
+Node* TryProductsWithVectors(Selector& selector, Node* lhs, Node* rhs) {
+  GraphBuilder& graph = selector.graph;
+  const bool are_rows = lhs->shape.dims[1] < rhs->shape.dims[2];
+  const int64_t vectors = are_rows ? lhs->shape.dims[1] : rhs->shape.dims[2];
+  if (vectors > kMaxVectors || !IsLargeAndComputed(are_rows ? rhs : lhs)) return nullptr;
+  // A long sum has two stages, which stay together only as one reduction of several arrays.
+  const bool is_long = lhs->shape.dims[2] > kMaxWindowInOrder;
+  Nodes parts;
+  for (int64_t i = 0; i < vectors; ++i) {
+    Node* a = are_rows ? graph.Slice(lhs, 1, i, 1) : lhs;
+    Node* b = are_rows ? rhs : graph.Slice(rhs, 2, i, 1);
+    parts.push_back(is_long ? MarkVirtual(graph.Call("Multiply", Factors(graph, a, b)))
+                            : GeneratedProduct(selector, a, b));
+  }
+  if (is_long) {
+    const ElementType type = lhs->shape.type;
+    parts = ReduceDimensions(selector, parts, Nodes(vectors, graph.Number(type, 0)), {2},
+                             MakeMonoid("Add", type, vectors), IsAcrossRows(lhs, rhs));
+  }
+  return graph.Concatenate(parts, are_rows ? 1 : 2);
 }
 
 bool FitsFloat(ElementType type) { return IsFloat(type) && ByteSize(type) <= 4; }
@@ -72,7 +125,7 @@ struct Share {
 };
 
 Share ShareOf(const SkinnyProduct& p, int64_t multiprocessors) {
-  const int64_t rows = std::min<int64_t>(p.m, p.allow_tf32 ? 32 : 8);
+  const int64_t rows = std::min<int64_t>(p.m, p.allow_tf32 ? 32 : 16);
   const int64_t strips = p.parts * CeilDiv(p.m, rows);
   int64_t columns = 8;
   while (columns < 32 && strips * CeilDiv(p.n, columns) > multiprocessors) columns *= 2;
@@ -131,6 +184,11 @@ Node* MatrixProduct(Selector& selector, Node* lhs, Node* rhs, ElementType type, 
   const GemmSpec::Sizes sizes{lhs->shape.dims[1], rhs->shape.dims[2], lhs->shape.dims[2], lhs->shape.dims[0]};
   const Dims dims = {sizes.batch, sizes.m, sizes.n};
   if (Volume(dims) == 0 || sizes.k == 0) return graph.Zeros({type, dims});
+  const bool is_plain = lhs->shape.type == type && (type == ElementType::kF32 || type == ElementType::kF64);
+  if (is_plain && selector.options.generate_products && !selector.teams) {
+    if (sizes.k <= kMaxShallowTerms) return ShallowProduct(graph, lhs, rhs);
+    if (Node* product = TryProductsWithVectors(selector, lhs, rhs)) return product;
+  }
   if (Node* skinny = TrySkinnyProduct(selector, lhs, rhs, type, allow_tf32)) return skinny;
   // A product with a vector is bound by memory, and as a reduction it takes its neighbours in.
   const bool generate =

@@ -159,7 +159,9 @@ class RowsBuilder {
       for (int64_t trip = 0; trip < trips; ++trip) visit(start + (lane_ + trip * layout_.lanes) * layout_.width);
       return;
     }
-    const int unroll = static_cast<int>(std::clamp<int64_t>(128 / std::max<int64_t>(cost, 1), 1, 8));
+    // Across rows a thread's loads are narrow, so it needs more of them in flight.
+    const int64_t budget = r_.across_rows && !builder_.team() ? 512 : 128;
+    const int unroll = static_cast<int>(std::clamp<int64_t>(budget / std::max<int64_t>(cost, 1), 1, 8));
     if (packs % layout_.lanes == 0) {
       visit(start + (builder_.OpenLoop("trip", {}, trips, 1, unroll) * layout_.lanes + lane_) * layout_.width);
     } else {
