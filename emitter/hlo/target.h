@@ -30,6 +30,8 @@ struct Target {
   // Of one multiprocessor: simple instructions and loads, and its share of the bandwidth of memory.
   double work_per_microsecond = 130'000;
   double bytes_per_microsecond = 23'000;
+  // Of the L2 cache against memory.
+  double cache_speedup = 1.6;
 
   // Of the arithmetic and loads alone, when `work` is spread over that many blocks.
   double WorkTime(int64_t work, int64_t blocks) const {

@@ -60,7 +60,50 @@ std::string RoundTrip() {
       r = c64[2,42,21] reverse(s), dimensions={0,1,2} y = f32[2,42,40] fft(r), fft_type=IRFFT, fft_length={42,40})");
 }
 
+// Each trip transforms the rows, then the columns, scales them, and goes back.
+std::string SpectralSteps() {
+  return LoopModule({.types = {"f32[$]", "c64[12,11]"}, .dims = "12,20", .trips = 9, .body = R"(n1 = c64[12,11] copy(s1)
+      u = f32[$] sine(s0) f = c64[12,11] fft(u), fft_type=RFFT, fft_length={12,20} g = c64[12,11] multiply(f, s1)
+      n0 = f32[$] fft(g), fft_type=IRFFT, fft_length={12,20})"});
+}
+
+// A large matrix that is computed from a few columns, and multiplied by a few on either side.
+std::string TallProducts() {
+  return Hlo(R"(x = f32[17000,3] parameter(0) v = f32[3,62] parameter(1) w = f32[62,2] parameter(2)
+      p = f32[17000,62] dot(x, v), lhs_contracting_dims={1}, rhs_contracting_dims={0} h = f32[17000,62] abs(p)
+      y = f32[17000,2] dot(h, w), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+      g = f32[3,62] dot(x, h), lhs_contracting_dims={0}, rhs_contracting_dims={0} t = (f32[17000,2], f32[3,62]) tuple(y, g))");
+}
+
 }  // namespace
+
+std::string PaddedStencil(int rows, int columns) {
+  const std::string body = absl::Substitute(
+      R"(seven = s32[] constant(7) zero = s32[] constant(0) wide = s32[$2,$3] pad(s0, seven), padding=2_1x1_0
+      up = s32[$$] slice(wide), slice={[0:$0], [1:$3]} down = s32[$$] slice(wide), slice={[3:$2], [0:$1]}
+      d = s32[$$] subtract(up, down) sum = s32[] reduce(d, zero), dimensions={0,1}, to_apply=add_s32
+      sums = s32[$$] broadcast(sum), dimensions={} e = s32[$$] xor(d, sums) n0 = s32[$$] add(e, s0))",
+      rows, columns, rows + 3, columns + 1);
+  return LoopModule({.types = {"s32[$]"}, .dims = absl::StrCat(rows, ",", columns), .trips = 20, .body = body});
+}
+
+std::string RecurrentCell(int rows, int width, int trips) {
+  const auto sized = [&](std::string_view text) {
+    return absl::StrReplaceAll(text, {{"$R", absl::StrCat(rows)},
+                                      {"$H", absl::StrCat(width)},
+                                      {"$W", absl::StrCat(2 * width)},
+                                      {"$T", absl::StrCat(trips)}});
+  };
+  return LoopModule({.types = {sized("f32[$R,$H]"), sized("f32[$T,$R,$H]"), sized("f32[$W,$W]")},
+                     .trips = trips,
+                     .body = sized(R"(n1 = f32[$T,$R,$H] copy(s1) n2 = f32[$W,$W] copy(s2) zero = s32[] constant(0)
+      one = f32[1,$R,$H] dynamic-slice(s1, i, zero, zero), dynamic_slice_sizes={1,$R,$H} x = f32[$R,$H] reshape(one)
+      both = f32[$R,$W] concatenate(x, s0), dimensions={1}
+      z = f32[$R,$W] dot(both, s2), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+      a = f32[$R,$H] slice(z), slice={[0:$R], [0:$H]} b = f32[$R,$H] slice(z), slice={[0:$R], [$H:$W]}
+      c = f32[$R,$H] sign(b) d = f32[$R,$H] add(a, c) n0 = f32[$R,$H] sign(d))"),
+                     .hides_trips = true});
+}
 
 std::string LoopModule(const LoopText& loop) {
   std::vector<std::string> types(loop.types.begin(), loop.types.end());
@@ -167,6 +210,19 @@ std::vector<Sample> Samples() {
        "copy copy for{kernel copy copy copy} fill"},
       {"FusedTrips", Stencil("65,131", 19), "fuse_trips", "copy for{kernel kernel} kernel kernel kernel",
        "copy for{kernel kernel} kernel"},
+      {"FourFusedTrips", Stencil("66,130", 35), "fuse_trips", "copy for{kernel kernel} kernel kernel kernel",
+       "copy for{kernel kernel} kernel"},
+      {"JoinedTransforms", SpectralSteps(), "fuse_trips",
+       "copy for{kernel kernel kernel kernel kernel kernel kernel kernel kernel kernel kernel kernel kernel kernel "
+       "kernel "
+       "kernel kernel} kernel kernel kernel copy fill",
+       "copy for{kernel kernel kernel} copy fill"},
+      {"TallProducts", TallProducts(), "generate_products", "kernel kernel kernel kernel kernel",
+       "kernel kernel kernel kernel"},
+      {"InputProducts", RecurrentCell(24, 300, 17), "move_out_of_loops",
+       "kernel gemm copy for{kernel kernel} kernel copy copy", "copy for{kernel kernel} kernel copy copy"},
+      {"KeptWeights", RecurrentCell(32, 512, 4), "resident_loops", "copy kernel copy copy",
+       "copy for{kernel copy} copy copy"},
       {"FewRows", Dense("f32", 11, 70, 45), "skinny_products", "kernel", "gemm kernel"},
       {"TensorCores", Dense("bf16", 37, 150, 22), "skinny_products", "kernel", "gemm kernel"},
       {"WideTiles", Dense("f32", 6, 21, 4101, /*transposed=*/true), "skinny_products", "kernel", "gemm kernel"},

@@ -25,6 +25,10 @@ std::string LoopModule(const LoopText& loop);
 
 // Each element takes in its neighbours round a ring, and the trip number.
 std::string Stencil(std::string_view dims, int trips);
+// The same with slices of the padded array, and with a sum over all of it.
+std::string PaddedStencil(int rows, int columns);
+// A recurrent cell with two gates, whose product takes each trip's input beside the state.
+std::string RecurrentCell(int rows, int width, int trips);
 // Shrinks an array until the sum of its squares is small.
 std::string Solver(std::string_view dims);
 

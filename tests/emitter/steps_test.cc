@@ -2,6 +2,7 @@
 #include "absl/strings/str_replace.h"
 #include "emitter/hlo/emit.h"
 #include "tests/emitter/emitted.h"
+#include "tests/emitter/samples.h"
 
 namespace thunkrt::testing {
 namespace {
@@ -188,6 +189,18 @@ graph(%0: f32[4])
   %4: pred[4] = Greater(%3, %2)
   return %3, %4
 )");
+}
+
+TEST(StepTest, RotatePaddedSlicesLeavesRotationsAndMasks) {
+  EXPECT_THAT(After("rotate_padded_slices", PaddedStencil(6, 5)),
+              AllOf(Not(HasSubstr("pad(")), HasSubstr("rotate(%0) dimension=0 shift=4"), HasSubstr("Select(")));
+}
+
+TEST(StepTest, ACellsGatesJoinItsProductWhoseWeightsStayInRegisters) {
+  const std::string cell = RecurrentCell(32, 512, 40);
+  EXPECT_THAT(After("selection", cell), HasSubstr("gemm m=1280 n=1024 k=512"));
+  EXPECT_THAT(After("fusion", cell), HasSubstr("skinny_product over 16384"));
+  EXPECT_THAT(After("kernel_form", cell), HasSubstr("keeping its weights"));
 }
 
 TEST(StepTest, SelectionGivesAProductAndItsReluToTheLibrary) {

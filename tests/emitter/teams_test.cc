@@ -46,6 +46,11 @@ TEST(TeamsStepTest, RowsOfDataStayOnChipAndOnlyTheGradientTravels) {
   EXPECT_THAT(EmitText(text), AllOf(HasSubstr("cooperative: true"), HasSubstr("in global memory: none")));
 }
 
+TEST(TeamsStepTest, AStencilExchangesOnlyItsEdges) {
+  EXPECT_THAT(Dumped("teams", PaddedStencil(256, 256), {.team_rank = 0}),
+              ContainsRegex("s32\\[2,[0-9]{3}\\] = collect\\(%[0-9]+\\) halo"));
+}
+
 TEST(TeamsStepTest, TheSwitchAndTheHostTargetLeaveLoopsAlone) {
   EXPECT_THAT(Dumped("teams", UnevenTrips(5000, 3), {.team_loops = false}), Not(HasSubstr("teams(")));
   EXPECT_THAT(Dumped("teams", UnevenTrips(5000, 3), {.target = "host"}), Not(HasSubstr("teams(")));
@@ -182,8 +187,8 @@ TEST_P(TeamsTest, DivisionByAConstantHasTheBitsOfAnyOther) {
 }
 
 TEST_P(TeamsTest, EveryKindOfTeamGivesThePlainProgramsResults) {
-  for (const std::string& text :
-       {UnevenTrips(203, 3), UnevenTrips(203, 3, kLeak), UnevenTrips(37, 70, kMaskedSum), Descent(1003, 21)}) {
+  for (const std::string& text : {UnevenTrips(203, 3), UnevenTrips(203, 3, kLeak), UnevenTrips(37, 70, kMaskedSum),
+                                  Descent(1003, 21), PaddedStencil(24, 200)}) {
     const Arrays want = RunHlo(text, WithoutOptimisations({.target = "host"}));
     for (int rank = 0; rank < 3; ++rank) {
       SCOPED_TRACE(rank);

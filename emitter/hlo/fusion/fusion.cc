@@ -14,6 +14,8 @@ constexpr int64_t kMaxGroupCost = 1200;
 constexpr int64_t kMaxRepeatedCost = 96;
 // Up to here a kernel's time is mostly its launch.
 constexpr int64_t kSmall = int64_t{1} << 14;
+// From here on it is mostly that of memory.
+constexpr int64_t kLarge = int64_t{1} << 20;
 constexpr int kMaxReductions = 6;
 // With fewer rows than this, most of the device is idle, and a row's block gets only so much to do.
 constexpr int64_t kFewRows = 64;
@@ -23,6 +25,8 @@ constexpr int64_t kMaxRowWork = int64_t{1} << 20;
 struct Access {
   Node* value;
   int64_t divisor;
+  // If it uses the same element of a gate: how many columns that has.
+  int64_t gate = 0;
 };
 
 // How many neighbours share each of the operand's elements, if they come in order; else 0.
@@ -65,6 +69,7 @@ class Fuser {
     Collect(*node, 1, DomainOf(*node), reads);
     const Nodes values = node->is_step() ? node->results : Nodes{node};
     int number = fuse_ && KindOf(*node) == Group::Kind::kLoop ? Choose(*node, values, reads) : -1;
+    if (fuse_ && node->op == Op::kFourierPass) number = FollowingPass(*node, reads);
     if (number < 0) {
       number = static_cast<int>(fusion_.groups.size());
       fusion_.groups.push_back({.kind = KindOf(*node), .elements = DomainOf(*node)});
@@ -101,6 +106,7 @@ class Fuser {
     int first = -1;
     bool is_local = true;
     bool is_shared = false;
+    std::optional<int64_t> gate;
     int stage = 0;
     bool has_others = false;
     int overwriter = -1;
@@ -114,16 +120,18 @@ class Fuser {
   };
 
   // The values in memory, or in other members, that `node` reads through whatever is inlined into it.
-  void Collect(const Node& node, int64_t divisor, int64_t domain, std::vector<Access>& reads) const {
+  void Collect(const Node& node, int64_t divisor, int64_t domain, std::vector<Access>& reads, int64_t gate = 0) const {
     const absl::Span<Node* const> operands = FusedOperands(node);
     for (size_t i = 0; i < operands.size(); ++i) {
       int64_t next = node.traits().has(OpTraits::kMovesElements) ? 0 : divisor;
       if (node.op == Op::kView && i == 0) next *= RepeatsOf(node);
       if (operands[i]->elements() == 1) next = domain;
+      const bool is_same_place = node.op == Op::kElementwise || IsReshape(node);
+      const int64_t next_gate = is_same_place ? gate : divisor == 1 ? GateColumns(node) : 0;
       if (fusion_[operands[i]].inlined) {
-        Collect(*operands[i], next, domain, reads);
+        Collect(*operands[i], next, domain, reads, next_gate);
       } else {
-        reads.push_back({operands[i], next});
+        reads.push_back({operands[i], next, next_gate});
       }
     }
   }
@@ -142,7 +150,18 @@ class Fuser {
     if (readers.first != number) return;
     readers.is_local &= read.divisor != 0;
     readers.is_shared |= read.divisor > 1;
+    const int64_t gate = DomainOf(node) == fusion_.groups[number].elements ? read.gate : 0;
+    readers.gate = readers.gate.value_or(gate) == gate ? gate : 0;
     readers.stage = std::max(readers.stage, fusion_[&node].stage + (node.op == Op::kRowReduce));
+  }
+
+  // Whether it is a product of which a thread can finish the same element of every gate, and so all that needs them.
+  bool IsReadByGates(const Node& node) const {
+    if (node.op != Op::kSkinnyProduct) return false;
+    const SkinnyProduct& product = node.get<SkinnyProduct>();
+    const Readers& readers = readers_[node.results[0]->id];
+    return readers.gate > 0 && !readers.has_others && !fusion_[node.results[0]].stored && product.parts == 1 &&
+           !product.is_transposed && product.m * *readers.gate == fusion_.groups[readers.first].elements;
   }
 
   bool Fits(const Node& node, int number, bool is_read_there) const {
@@ -155,7 +174,7 @@ class Fuser {
              !readers_[node.id].has_others;
     }
     if (node.op == Op::kSkinnyProduct)
-      return is_read_there && domain == group.elements && !group.reduction && !group.product;
+      return is_read_there && (domain == group.elements || IsReadByGates(node)) && !group.reduction && !group.product;
     if (node.op == Op::kRowReduce && group.product) return false;
     const Rows* r = node.op == Op::kRowReduce ? &node.get<Rows>() : group.reduction ? &*group.reduction : nullptr;
     if (node.op == Op::kRowReduce && !group.reduction && group.elements == r->rows) return is_read_there;
@@ -167,6 +186,24 @@ class Fuser {
     if (r->rows < kFewRows && r->columns * (group.cost + cost) > kMaxRowWork) return false;
     if (node.op != Op::kRowReduce || !group.reduction) return !r->across_rows;
     return *r == *group.reduction && loads_[number].reductions < kMaxReductions;
+  }
+
+  // The group of a pass along the same lines that alone needs this one's result, element by element; or -1.
+  int FollowingPass(const Node& pass, const std::vector<Access>& reads) const {
+    const Node* result = pass.results[0];
+    const Readers& readers = readers_[result->id];
+    if (readers.first < 0 || !readers.is_local || readers.is_shared || readers.has_others || fusion_[result].stored)
+      return -1;
+    const auto is_overwritten = [&](const Access& read) {
+      return readers_[read.value->id].overwriter >= readers.first;
+    };
+    const Group& group = fusion_.groups[readers.first];
+    const Node* next = group.members.front();
+    const bool follows = next->op == Op::kFourierPass && std::ranges::count(group.members, next->op, &Node::op) == 1 &&
+                         next->get<FourierPass>().lines == pass.get<FourierPass>().lines;
+    return follows && group.elements == result->elements() && std::ranges::none_of(reads, is_overwritten)
+               ? readers.first
+               : -1;
   }
 
   // The group to join, or -1.
@@ -181,8 +218,8 @@ class Fuser {
     const auto is_local = [&](const Node* value) {
       return readers_[value->id].first != reader || readers_[value->id].is_local;
     };
-    if (reader > overwriter && node.op != Op::kUpdate && std::ranges::all_of(values, is_local) &&
-        Fits(node, reader, true)) {
+    if (reader > overwriter && node.op != Op::kUpdate &&
+        (std::ranges::all_of(values, is_local) || IsReadByGates(node)) && Fits(node, reader, true)) {
       return reader;
     }
     const auto can_share = [&](int number) {
@@ -192,10 +229,15 @@ class Fuser {
       return number > std::max(reader, overwriter) && Fits(node, number, false) &&
              std::ranges::none_of(UpdatedBy(node), reads_target);
     };
+    int64_t largest = 0;
+    for (const Access& read : reads) largest = std::max(largest, read.value->elements());
     for (const Access& read : reads) {
+      // Sharing a small array would only keep it from the other readers of a large one.
+      if (largest >= kLarge && read.value->elements() < largest / 2) continue;
       const int sibling = readers_[read.value->id].first;
       if ((read.value->elements() > 1 || DomainOf(node) == 1) && can_share(sibling)) return sibling;
     }
+    if (largest >= kLarge && DomainOf(node) >= kLarge) return -1;
     if ((node.op == Op::kUpdate ? DomainOf(node) : values[0]->elements()) > 4 * kSmall) return -1;
     // Small values that are first needed at the same time can wait for one another.
     int& last = last_small_.try_emplace({DomainOf(node), reader}, -1).first->second;
@@ -217,7 +259,8 @@ class Fuser {
     }
     if (node->op == Op::kSkinnyProduct) group.product = node;
     if (DomainOf(*node) < group.elements) loads_[number].repeated_cost += entry.cost;
-    const bool keeps_values = node->op != Op::kUpdate && KindOf(*node) == Group::Kind::kLoop;
+    const bool keeps_values =
+        node->op != Op::kUpdate && (KindOf(*node) == Group::Kind::kLoop || group.members.size() > 1);
     for (const Node* value : values) {
       const Readers& readers = readers_[value->id];
       fusion_.entries[value->id].group = number;

@@ -11,13 +11,18 @@
 
 namespace thunkrt::hlo {
 
+// A thread of a stencil's fused trips takes at least this many neighbouring elements, which share much of what they
+// recompute.
+inline constexpr int kStencilWidth = 2;
+
 // One thunk's work.
 struct Group {
   enum class Kind : uint8_t {
     // A kernel over `elements`, perhaps as rows that are reduced. Any number of members share it; one with fewer
     // elements has one for each so many of them in turn. In place of reductions, one member may be a product.
     kLoop,
-    // One step with a kernel of its own, which computes its operands, and any members before it, as it reads them.
+    // One step with a kernel of its own, which computes its operands, and any members before it, as it reads them. Of
+    // those, only an earlier pass of a Fourier transform can be a step.
     kKernel,
     // One step whose operands are all in memory.
     kCall,
@@ -28,6 +33,7 @@ struct Group {
   Nodes members;
   int64_t elements = 0;
   std::optional<Rows> reduction;
+  // Its result has `elements`, or a few times as many if the members read it by gates.
   const Node* product = nullptr;
   // What it reads from memory, not counting what it updates. True if each element is read only by the thread that would
   // write the same element of a result, so that such a result can take its place.
@@ -40,6 +46,8 @@ struct Fusion {
     // Computed anew wherever it is used.
     bool inlined = false;
     bool stored = false;
+    // It inlines the earlier trips of a stencil, of which neighbouring elements need much the same.
+    bool recomputes = false;
     // Of a member or a member's result; otherwise -1.
     int group = -1;
     // How many reductions, one after another, follow it in its group.
@@ -66,6 +74,10 @@ Fusions FuseAll(const Graph& graph, bool fuse);
 std::string Describe(const Graph& graph, const Fusions& fusions);
 // By node: the last group that reads it, -1 if none does, or INT_MAX for a result of the graph.
 std::vector<int> FindLastReads(const Graph& graph, const Fusion& fusion);
+
+// A *gate* is one of a few equal ranges of columns that a matrix is split into, as in a recurrent cell. If `view` is
+// one: its number of columns. Otherwise 0.
+int64_t GateColumns(const Node& view);
 
 // The first part of Fuse(): sets `inlined` and `cost`, and `stored` for what a step or the caller needs in memory.
 std::vector<Fusion::Entry> ChooseInlined(const Graph& graph, bool fuse, const Teams* teams);

@@ -1,6 +1,7 @@
 // Decides which values have no place of their own. The rule bounds the code that any one use can grow to.
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 #include "emitter/hlo/fusion/fusion.h"
 
@@ -10,8 +11,13 @@ namespace {
 // Costs count loads and simple instructions.
 constexpr int64_t kCheap = 6;
 constexpr int64_t kCheapScalar = 20;
+constexpr int64_t kCheapReduced = 20;
 constexpr int64_t kMaxInlined = 160;
-constexpr int kManyUses = 2;
+constexpr double kManyUses = 2;
+// Fewer do not fill a sector of memory.
+constexpr int64_t kMinGateColumns = 8;
+// About how many of its uses share an element of a stencil's earlier trip.
+constexpr int64_t kSharers = 4;
 // Every block of a product computes the first operand anew. That is worth it for movement and a conversion; arithmetic
 // is better off at the end of the kernel before.
 constexpr int64_t kMaxMovedFactor = 32;
@@ -23,15 +29,37 @@ bool Repeats(const Node& node) {
   return node.op == Op::kView && node.elements() > node.operands[0]->elements();
 }
 
-// How often each element is wanted, up to kManyUses. A view's uses are its operand's.
-std::vector<int> CountUses(const Graph& graph) {
-  std::vector<int> uses(graph.nodes.size());
+// How often each element is wanted, up to kManyUses. A view's uses are its operand's, and gates share them out.
+std::vector<double> CountUses(const Graph& graph) {
+  std::vector<double> uses(graph.nodes.size());
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     const Node& user = **node;
-    const int each = Repeats(user) ? kManyUses : user.op == Op::kView ? std::max(uses[user.id], 1) : 1;
+    double each = Repeats(user) ? kManyUses : user.op == Op::kView ? std::max(uses[user.id], 1.0) : 1;
+    if (GateColumns(user) > 0)
+      each *= static_cast<double>(user.elements()) / static_cast<double>(user.operands[0]->elements());
     for (const Node* operand : user.operands) uses[operand->id] = std::min(uses[operand->id] + each, kManyUses);
   }
   return uses;
+}
+
+// The values that only reductions across rows use, all of the same rows. Those share a pass, which computes each
+// element once, and which a stored value could not join.
+std::vector<bool> FindOnlyReducedAcross(const Graph& graph) {
+  // Null for any other use.
+  std::vector<std::optional<const Rows*>> uses(graph.nodes.size());
+  std::vector<bool> found(graph.nodes.size());
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    const Node& user = **node;
+    const Rows* rows = uses[user.id].value_or(nullptr);
+    found[user.id] = rows != nullptr;
+    if (!user.is_computable() || Repeats(user) || user.op == Op::kConcatenate) rows = nullptr;
+    if (user.op == Op::kRowReduce && user.get<Rows>().across_rows) rows = &user.get<Rows>();
+    for (const Node* operand : user.operands) {
+      const Rows* known = uses[operand->id].value_or(rows);
+      uses[operand->id] = known && rows && *known == *rows ? rows : nullptr;
+    }
+  }
+  return found;
 }
 
 // The most that each value may cost and still be inlined, as far as products are concerned.
@@ -75,6 +103,21 @@ int64_t OwnCost(const Node& node) {
 
 }  // namespace
 
+int64_t GateColumns(const Node& view) {
+  if (!view.is_static_view() || view.elements() < kMinGateColumns) return 0;
+  const int64_t columns = view.shape.dims.back();
+  const int64_t gates = view.operands[0]->elements() / view.elements();
+  if ((gates != 2 && gates != 4) || gates * view.elements() != view.operands[0]->elements() ||
+      columns < kMinGateColumns)
+    return 0;
+  const Strided& given = view.get<Strided>();
+  const Dims strides = DenseStrides(Join({{given.dims.begin(), given.dims.end() - 1}, {gates * columns}}));
+  for (size_t d = 0; d < strides.size(); ++d) {
+    if (given.dims[d] > 1 && given.strides[d] != strides[d]) return 0;
+  }
+  return given.offset % columns == 0 ? columns : 0;
+}
+
 absl::Span<Node* const> UpdatedBy(const Node& node) {
   return absl::MakeSpan(node.operands).first(node.op == Op::kUpdate || node.op == Op::kLoop ? node.results.size() : 0);
 }
@@ -99,20 +142,27 @@ std::vector<Fusion::Entry> ChooseInlined(const Graph& graph, bool fuse, const Te
   std::vector<bool> overwritten(graph.nodes.size());
   const auto store = [&](Node* value) { entries[Underlying(value)->id].stored = !IsFill(value); };
   std::ranges::for_each(graph.results, store);
+  std::vector<bool> is_rotated(graph.nodes.size());
   for (const auto& node : graph.nodes) {
+    if (node->op == Op::kRotate) is_rotated[node->operands[0]->id] = true;
     if (!node->is_step()) continue;
     std::for_each(node->operands.begin(), node->operands.end() - std::ssize(FusedOperands(*node)), store);
     for (Node* target : UpdatedBy(*node)) overwritten[Underlying(target)->id] = !IsFill(target);
   }
 
-  const std::vector<int> uses = CountUses(graph);
+  const std::vector<double> uses = CountUses(graph);
+  const std::vector<bool> only_reduced = FindOnlyReducedAcross(graph);
   std::vector<int64_t> limits = LimitFactors(graph);
   if (teams != nullptr && !teams->are_threads()) LimitInBlock(graph, teams->threads, limits);
   for (const auto& node : graph.nodes) {
     Fusion::Entry& entry = entries[node->id];
     entry.cost = OwnCost(*node);
-    for (const Node* operand : FusedOperands(*node))
-      entry.cost += entries[operand->id].inlined ? entries[operand->id].cost : 1;
+    for (const Node* operand : FusedOperands(*node)) {
+      const Fusion::Entry& given = entries[operand->id];
+      const bool is_shared = operand->is_virtual && is_rotated[operand->id];
+      entry.cost += !given.inlined ? 1 : is_shared ? given.cost / kSharers + 1 : given.cost;
+      entry.recomputes |= given.inlined && (is_shared || given.recomputes);
+    }
     if (!node->is_computable()) continue;
     if (node->op == Op::kConstant || IsFill(node.get()) || IsReshape(*node)) {
       entry.inlined = true;
@@ -123,7 +173,8 @@ std::vector<Fusion::Entry> ChooseInlined(const Graph& graph, bool fuse, const Te
       const bool is_taken_first = overwritten[whole->id] && node->elements() < whole->elements();
       entry.inlined = !entry.stored && !is_taken_first && (entry.cost <= kMaxInlined || node->is_virtual);
     } else {
-      const int64_t limit = uses[node->id] <= 1 ? kMaxInlined : node->elements() == 1 ? kCheapScalar : kCheap;
+      int64_t limit = uses[node->id] <= 1 ? kMaxInlined : node->elements() == 1 ? kCheapScalar : kCheap;
+      if (only_reduced[node->id] && teams == nullptr) limit = std::max(limit, kCheapReduced);
       entry.inlined = !entry.stored && (node->is_virtual || (fuse && entry.cost <= std::min(limit, limits[node->id])));
     }
   }

@@ -66,7 +66,7 @@ std::string Text(const Scatter& x) {
 std::string Text(const Loop& x) { return x.count ? absl::StrCat(" count=", *x.count) : ""; }
 std::string Text(const Teams& x) { return absl::StrCat(" count=", x.count, " threads=", x.threads); }
 std::string Text(const Exchange& x) {
-  constexpr std::string_view kKinds[] = {" all_gather", " all_to_all", " all_reduce"};
+  constexpr std::string_view kKinds[] = {" all_gather", " all_to_all", " all_reduce", " halo"};
   return std::string(kKinds[static_cast<int>(x.kind)]);
 }
 std::string Text(const std::shared_ptr<const ThunkCall>& x) { return " " + x->Describe(); }

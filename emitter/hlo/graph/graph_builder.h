@@ -51,6 +51,8 @@ class GraphBuilder {
   Node* Pad(Node* x, Node* value, const Dims& dims, Padding padding);
   // Makes `dimension` of `size`, with `x` starting at `low`.
   Node* Pad(Node* x, Node* value, int64_t dimension, int64_t low, int64_t size);
+  // Along `dimension`, element i is element i + shift of `x`, which wraps round either way.
+  Node* Rotate(Node* x, int64_t dimension, int64_t shift);
   Node* Concatenate(Nodes parts, int64_t dimension);
 
   // `x` dilated and padded with `value`, then seen as [places..., window...].
@@ -113,6 +115,8 @@ ElementType ProductType(ElementType operands, ElementType result);
 Dims PlacesOf(const Shape& x, const Window& window);
 // The one dimension, if any, along which each window reaches from the start to its own place, or from there to the end.
 std::optional<int> ScannedDimension(const Shape& x, const Window& window);
+// Of a kRotate, the shorter way round: negative if that is backwards.
+int64_t NearestShift(const Node& rotation);
 // Keeps arithmetic on a view that repeats its elements from ever being stored.
 Node* MarkVirtual(Node* node);
 

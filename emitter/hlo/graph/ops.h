@@ -256,6 +256,8 @@ struct Exchange {
     kAllToAll,
     // Between threads: the n totals.
     kAllReduce,
+    // Between blocks in a ring, of [2, m]: the second row of the team before, and the first row of the team after.
+    kHalo,
   };
 
   Kind kind = Kind::kAllGather;
@@ -283,6 +285,8 @@ struct Lines {
   int64_t outer = 0;
   int64_t length = 0;
   int64_t inner = 0;
+
+  bool operator==(const Lines&) const = default;
 };
 
 // Meant for a small m, so that all of the time goes into reading the second operand once.

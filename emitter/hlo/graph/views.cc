@@ -174,11 +174,23 @@ Node* GraphBuilder::Rotated(const Nodes& parts, const Shape& shape, int64_t dime
   const int64_t shift = parts[1]->shape.dims[dimension];
   if (parts != Nodes{Slice(whole, dimension, shift, shape.dims[dimension] - shift), Slice(whole, dimension, 0, shift)})
     return nullptr;
+  return Rotate(whole, dimension, shift);
+}
+
+Node* GraphBuilder::Rotate(Node* x, int64_t dimension, int64_t shift) {
+  if (shift == 0) return x;
+  if (shift < 0) shift += x->shape.dims[dimension];
   return Add({.op = Op::kRotate,
-              .shape = shape,
-              .operands = {whole},
+              .shape = x->shape,
+              .operands = {x},
               .attributes = Rotation{dimension, shift},
               .key = absl::StrCat(dimension, "+", shift)});
+}
+
+int64_t NearestShift(const Node& rotation) {
+  const auto [dimension, shift] = rotation.get<Rotation>();
+  const int64_t size = rotation.shape.dims[dimension];
+  return 2 * shift <= size ? shift : shift - size;
 }
 
 Node* GraphBuilder::Concatenate(Nodes parts, int64_t dimension) {

@@ -136,7 +136,8 @@ class Describer {
   }
   std::string Line(const Statement::Stage& s) const {
     return absl::StrCat("stage ", s.kernel->stem, " as block ", Text(s.block),
-                        s.first_thread > 0 ? absl::StrCat(" from thread ", s.first_thread) : "");
+                        s.first_thread > 0 ? absl::StrCat(" from thread ", s.first_thread) : "",
+                        s.keeps ? ", keeping its weights" : "");
   }
 
   const Kernel& kernel_;

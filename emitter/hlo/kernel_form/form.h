@@ -88,6 +88,9 @@ struct Parameter {
   Type type;
 };
 
+// Of a product's second operand, in words: half of a multiprocessor's registers.
+inline constexpr int64_t kMaxHeldInBlock = 1 << 15;
+
 // The shape of a block's part of a product; kernels/product.cuh explains it.
 struct TileShape {
   int64_t m = 0, n = 0, k = 0;
@@ -219,6 +222,8 @@ struct Statement {
     // Where its threads and its scratch start, so that it can run beside other stages. Threads wrap round.
     int64_t first_thread = 0;
     int64_t first_scratch = 0;
+    // The entry of Kernel::kept_weights in which its weights stay from one run of the stage to the next.
+    std::optional<size_t> keeps;
   };
 
   std::variant<Define, Assign, Load, Store, Atomic, For, While, If, Leave, Lambda, Collective, Tile, TileHold,
@@ -287,6 +292,10 @@ struct Kernel {
   int64_t work = 0;
   // It has much to load before its Wait.
   bool reads_weights_early = false;
+  // If a tile then has all the weights that it needs in registers: how many words each thread holds.
+  int64_t held_weights = 0;
+  // The same for each stage that loads them only once.
+  Dims kept_weights;
 
   // Null for global memory.
   const Home* HomeOf(BufferRef buffer) const;

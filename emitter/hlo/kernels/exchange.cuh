@@ -3,7 +3,7 @@
 // A block posts kElements elements of type T, does other work, and then collects what it needs of everyone's. Each 32
 // bits travel in one word with the number of the round, so a reader sees from a word itself that it has come: there is
 // no fence and no counter. `words` start as zero, and `round` counts from 1. Even and odd rounds have their own half,
-// and no block can be two rounds ahead, since it must collect from all in between.
+// and no block can be two rounds ahead of its readers, since it must collect from them in between.
 //
 // Collecting ends in a barrier, and gives whether the run was stopped while it waited; see RelayedStop().
 
@@ -76,24 +76,44 @@ __device__ inline void Post(const Own& own, uint64_t* words, unsigned round) {
   EndPost();
 }
 
-template <typename T, int kBlocks, int kThreads, int kElements, bool kByRows, typename Stored>
-__device__ inline bool Collect(Stored* all, uint64_t* words, unsigned round, const volatile unsigned* stop_flag,
-                               uint64_t* relay) {
-  constexpr int kAll = kByRows ? kElements : kBlocks * kElements;
-  constexpr int kTurns = (kAll + kThreads - 1) / kThreads, kMost = 16 / kWordsOf<T>;
+// Fills `all` with kAll elements, of which place_of() says where each lies among the round's words.
+template <int kAll, int kThreads, typename Stored, typename PlaceOf>
+__device__ inline bool CollectFrom(const volatile uint64_t* half, PlaceOf place_of, Stored* all, unsigned round,
+                                   const volatile unsigned* stop_flag, uint64_t* relay) {
+  constexpr int kTurns = (kAll + kThreads - 1) / kThreads, kMost = 16 / kWordsOf<Stored>;
   constexpr int kAhead = kTurns <= kMost ? kTurns : (kTurns - 1) / ((kTurns + kMost - 1) / kMost) + 1;
-  const volatile uint64_t* const half = WordsOfRound<T, kBlocks, kElements>(words, round);
-  const int own = kByRows ? blockIdx.x * kAll : 0;
   bool goes_on = true;
 #pragma unroll 1
   for (int first = threadIdx.x; first < kAll && goes_on; first += kAhead * kThreads) {
     const auto element = [first](int i) { return first + i * kThreads < kAll ? first + i * kThreads : first; };
     Stored values[kAhead];
-    goes_on = Receive(half, [&](int i) { return own + element(i); }, round, values, stop_flag, relay);
+    goes_on = Receive(half, [&](int i) { return place_of(element(i)); }, round, values, stop_flag, relay);
 #pragma unroll
     for (int i = 0; i < kAhead; ++i) all[element(i)] = values[i];
   }
   return __syncthreads_or(!goes_on);
+}
+
+template <typename T, int kBlocks, int kThreads, int kElements, bool kByRows, typename Stored>
+__device__ inline bool Collect(Stored* all, uint64_t* words, unsigned round, const volatile unsigned* stop_flag,
+                               uint64_t* relay) {
+  constexpr int kAll = kByRows ? kElements : kBlocks * kElements;
+  const int own = kByRows ? blockIdx.x * kAll : 0;
+  return CollectFrom<kAll, kThreads>(
+      WordsOfRound<T, kBlocks, kElements>(words, round), [own](int i) { return own + i; }, all, round, stop_flag,
+      relay);
+}
+
+// The second half of what the block before posted, and the first half of what the one after did.
+template <typename T, int kBlocks, int kThreads, int kElements, typename Stored>
+__device__ inline bool CollectHalo(Stored* halo, uint64_t* words, unsigned round, const volatile unsigned* stop_flag,
+                                   uint64_t* relay) {
+  constexpr int kHalf = kElements / 2;
+  const int before = (blockIdx.x + kBlocks - 1) % kBlocks * kElements + kHalf;
+  const int after = (blockIdx.x + 1) % kBlocks * kElements - kHalf;
+  return CollectFrom<kElements, kThreads>(
+      WordsOfRound<T, kBlocks, kElements>(words, round), [=](int i) { return (i < kHalf ? before : after) + i; }, halo,
+      round, stop_flag, relay);
 }
 
 template <typename T, int kElements>

@@ -40,6 +40,13 @@ struct Floats {
   float at[kCount];
 };
 
+// A thread's part of a second operand, from one trip of a loop to the next.
+template <int kCount>
+struct KeptWeights {
+  float at[kCount] = {};
+  bool is_loaded = false;
+};
+
 // load_lhs(row, quad) gives 4 floats, and load_rhs(quad, group) 4 * kGroup with k outermost; both give 0 past kK. Each
 // of kWarps warps has kHeld steps in flight at a time. Any further warps of the block only help with the end.
 template <int kM, int kN, int kK, int kRows, int kGroup, int kWarps, int kHeld, bool kTensorCores>
@@ -61,6 +68,17 @@ class ProductTile {
       held_[i] = load_rhs(Within<kQuads, kQuadsAtOnce>(quad), group);
       if (IsPastTheEnd(quad)) held_[i] = {};
     }
+  }
+
+  // As Hold(0), which it needs only the first time if the block has no other tile.
+  template <typename LoadRhs>
+  __device__ void HoldKept(KeptWeights<kHeld * 4 * kGroup>& kept, bool is_only_tile, LoadRhs load_rhs) {
+    if (!kept.is_loaded) {
+      Hold(0, load_rhs);
+      memcpy(kept.at, held_, sizeof held_);
+      kept.is_loaded = is_only_tile;
+    }
+    memcpy(held_, kept.at, sizeof held_);
   }
 
   // After Hold(0). Leaves kWarps partial tiles in `scratch`, for Total().

@@ -15,6 +15,7 @@ absl::Span<const Pass> Passes() {
       {"shrink_updates", ShrinkUpdates},
       {"hoist_invariants", HoistInvariants},
       {"carry_votes", CarryVotes},
+      {"rotate_padded_slices", RotatePaddedSlices},
       {"unpack_small_types", UnpackSmallTypes},
   };
   return kPasses;

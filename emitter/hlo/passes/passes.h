@@ -20,6 +20,7 @@ struct Pass {
 absl::Span<const Pass> Passes();
 
 PassFunction FoldBranches, SimplifySigns, DropDeadState, SimplifyLoops, CountInitialOnce, FindPrefixScans,
-    WidenAccumulators, TakeMasksFromResults, ShrinkUpdates, HoistInvariants, CarryVotes, UnpackSmallTypes;
+    WidenAccumulators, TakeMasksFromResults, ShrinkUpdates, HoistInvariants, CarryVotes, RotatePaddedSlices,
+    UnpackSmallTypes;
 
 }  // namespace thunkrt::hlo

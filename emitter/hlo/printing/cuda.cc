@@ -276,7 +276,10 @@ class BodyPrinter {
               t.tensor_cores ? "true" : "false", "> tile(", Text(s.number), ");");
   }
 
-  void Print(const Statement::TileHold& s, const Blocks&) { out_.Line("tile.Hold(0, ", s.load_rhs, ");"); }
+  void Print(const Statement::TileHold& s, const Blocks&) {
+    if (!keeps_) return out_.Line("tile.Hold(0, ", s.load_rhs, ");");
+    out_.Line("tile.HoldKept(kept", *keeps_, ", GridBlocks() >= ", kernel_.blocks, ", ", s.load_rhs, ");");
+  }
 
   void Print(const Statement::TileMultiply& s, const Blocks&) {
     out_.Line("tile.Multiply(", s.load_lhs, ", ", s.load_rhs, ", ", Scratch(s.scratch), ");");
@@ -331,6 +334,7 @@ class BodyPrinter {
       out_.Line("const int thread = (threadIdx.x + ", kernel_.threads - s.first_thread, ") % ", kernel_.threads, ";");
     BodyPrinter inner(out_, *s.kernel);
     inner.first_scratch_ = s.first_scratch;
+    inner.keeps_ = s.keeps;
     inner.outer_ = this;
     inner.at_wait_ = blocks.data();
     inner.Print(s.kernel->body);
@@ -343,6 +347,7 @@ class BodyPrinter {
   std::vector<absl::flat_hash_map<int, std::string>> declared_{1};
   int indices_ = 0;
   int64_t first_scratch_ = 0;
+  std::optional<size_t> keeps_;
   // Of a stage: what stands in place of its Wait, and whose statements those are.
   const Block* at_wait_ = nullptr;
   BodyPrinter* outer_ = nullptr;
@@ -405,6 +410,8 @@ PrintedKernel PrintKernel(const form::Kernel& kernel) {
   out.Line("const int thread = threadIdx.x, block = blockIdx.x;");
   if (!kernel.parts.empty()) out.Line(*out.printed.names.emplace("HLO_STAGE_CLOCK").first, ";");
   DeclareHomes(out);
+  for (size_t i = 0; i < kernel.kept_weights.size(); ++i)
+    out.Line("KeptWeights<", kernel.kept_weights[i], "> kept", i, ";");
   BodyPrinter(out, kernel).Print(kernel.body);
   const std::string body = std::exchange(out.text, "");
   for (const form::Type& record : out.records) {

@@ -30,7 +30,7 @@ constexpr Header kHeaders[] = {
     {"householder.cuh", embedded::kHouseholder, "ApplyQ Qr"},
     {"jacobi.cuh", embedded::kJacobi, "Eigh SingularValues Svd"},
     {"product.cuh", embedded::kProduct, "ProductTile"},
-    {"fourier.cuh", embedded::kFourier, "Transform"},
+    {"fourier.cuh", embedded::kFourier, "Transform TransformTwice"},
     {"persistent.cuh", embedded::kPersistent, "HLO_STAGE_CLOCK"},
     {"exchange.cuh", embedded::kExchange, "Post PostTotals"},
 };

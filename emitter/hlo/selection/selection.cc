@@ -4,6 +4,7 @@
 
 #include "emitter/hlo/graph/rewrite.h"
 #include "emitter/hlo/selection/epilogues.h"
+#include "emitter/hlo/selection/input_products.h"
 #include "emitter/hlo/selection/selector.h"
 
 namespace thunkrt::hlo {
@@ -47,7 +48,9 @@ void BypassBarriers(Graph& graph) {
 
 }  // namespace
 
-GraphPtr Select(const Graph& graph, const HloOptions& options, const Target& target, const Teams* teams) {
+GraphPtr Select(const Graph& given, const HloOptions& options, const Target& target, const Teams* teams) {
+  const GraphPtr batched = options.move_out_of_loops && teams == nullptr ? BatchInputProducts(given) : nullptr;
+  const Graph& graph = batched ? *batched : given;
   GraphBuilder builder;
   Selector selector{builder, options, target, teams};
   const auto select = [&](GraphBuilder&, Node step) {

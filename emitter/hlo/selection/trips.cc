@@ -1,22 +1,22 @@
 // Putting several trips of a counted loop into one body.
 //
 // State that cannot be updated in place, such as a stencil's, then goes back and forth between two buffers and is not
-// copied. Where a trip has little arithmetic, one kernel also recomputes what it needs of the trip before.
+// copied. Where a trip has little arithmetic, one kernel also recomputes what it needs of the trips before.
 #include <algorithm>
 
 #include "emitter/hlo/fusion/fusion.h"
 #include "emitter/hlo/graph/rewrite.h"
 #include "emitter/hlo/selection/selector.h"
+#include "emitter/hlo/selection/stencils.h"
 
 namespace thunkrt::hlo {
 namespace {
 
 // Fewer do not pay for compiling more copies of the body.
 constexpr int64_t kMinGroups = 4;
-// Of a trip that may be recomputed, which bounds the code that it grows to.
-constexpr int64_t kMaxRecomputedCost = 40;
-// Up to here one block runs the whole loop, and its time is the arithmetic.
-constexpr int64_t kOneBlockElements = 4096;
+// Of a loop whose trips overlap in one kernel: how many make a body, and the most kernels that each may have.
+constexpr int64_t kJoinedTrips = 8;
+constexpr size_t kMaxJoinedKernels = 12;
 
 struct Grouping {
   int64_t trips = 1;
@@ -66,23 +66,20 @@ bool CopiesStateBack(const Graph& body, const Fusion& fusion) {
   return false;
 }
 
-// Whether a kernel of two trips does less extra work than it saves with a launch and a pass over the state.
-bool IsWorthFusing(const Graph& body, const Fusion& fusion, const Target& target) {
-  const auto is_step = [](const auto& node) { return node->is_step(); };
-  if (fusion.groups.size() != 1 || std::ranges::any_of(body.nodes, is_step)) return false;
-  const Group& once = fusion.groups[0];
-  if (once.cost > kMaxRecomputedCost || once.elements <= kOneBlockElements) return false;
-  const GraphPtr pair = GroupOfTrips(body, {.trips = 2, .fused = 2});
-  const Fusion fused = Fuse(*pair, /*fuse=*/true);
-  if (fused.groups.size() != 1) return false;
-  // The fusion counts twice what neighbours share, which is about half.
-  const double extra =
-      static_cast<double>(fused.groups[0].cost - 2 * once.cost) / 2 * static_cast<double>(once.elements);
-  double bytes = 0;
-  for (const Node* state : body.results) bytes += 2 * static_cast<double>(state->shape.bytes());
-  const auto multiprocessors = static_cast<double>(target.multiprocessors);
-  return extra / target.work_per_microsecond / multiprocessors <
-         target.launch_time + bytes / target.bytes_per_microsecond / multiprocessors;
+// How many trips of a stencil share a kernel.
+int64_t CountFusedTrips(const Graph& body, int64_t count, const Target& target) {
+  // The host has no wide loads, and so shares nothing between neighbours.
+  const int64_t most = std::min(count / (2 * kMinGroups), target.is_host ? 2 : count);
+  int64_t trips = ChooseFusedTrips(body, target, most).value_or(FusedTrips{}).trips;
+  while (trips > 1 && Fuse(*GroupOfTrips(body, {trips, trips}), /*fuse=*/true).groups.size() != 1) --trips;
+  return trips;
+}
+
+// Whether a trip's last transform shares a kernel with the next trip's first.
+bool JoinsTransforms(const Graph& body, const Fusion& fusion) {
+  return fusion.groups.size() <= kMaxJoinedKernels &&
+         FindNode(body, [](const Node& node) { return node.op == Op::kFourierPass; }) &&
+         Fuse(*GroupOfTrips(body, {.trips = 2}), /*fuse=*/true).groups.size() < 2 * fusion.groups.size();
 }
 
 Grouping ChooseGrouping(const Graph& body, int64_t count, const Selector& selector) {
@@ -93,10 +90,10 @@ Grouping ChooseGrouping(const Graph& body, int64_t count, const Selector& select
   };
   if (!options.alternate_state || count < 2 * kMinGroups || std::ranges::any_of(body.nodes, is_control)) return {};
   const Fusion fusion = Fuse(body, options.fuse);
+  const bool fuses = options.fuse_trips && options.fuse;
+  if (fuses && count >= kJoinedTrips && JoinsTransforms(body, fusion)) return {.trips = kJoinedTrips};
   if (!CopiesStateBack(body, fusion)) return {};
-  const bool fuses =
-      options.fuse_trips && options.fuse && count >= 4 * kMinGroups && IsWorthFusing(body, fusion, selector.target);
-  const int64_t fused = fuses ? 2 : 1;
+  const int64_t fused = fuses ? CountFusedTrips(body, count, selector.target) : 1;
   return {2 * fused, fused};
 }
 

@@ -76,6 +76,16 @@ Node* AllGather(GraphBuilder& graph, const Chunks& chunks, Node* part, const Sha
   return chunks.Join(graph, AllGather(graph, chunks, part), whole, stride);
 }
 
+std::pair<Node*, Node*> Halo(GraphBuilder& graph, Node* part, int64_t width) {
+  Node* first = graph.Slice(part, 1, 0, width);
+  Node* last = graph.Slice(part, 1, part->shape.dims[1] - width, width);
+  const Dims row = {1, first->elements()};
+  Node* edges = graph.Concatenate({graph.Reshape(first, row), graph.Reshape(last, row)}, 0);
+  Node* halo = Exchanged(graph, Exchange::Kind::kHalo, edges, edges->shape.dims);
+  const auto side = [&](int64_t i) { return graph.Reshape(graph.Slice(halo, 0, i, 1), first->shape.dims); };
+  return {side(0), side(1)};
+}
+
 Node* AllReduce(GraphBuilder& graph, const Chunks& chunks, Node* share, std::string_view monoid) {
   const Shape& shape = share->shape;
   if (chunks.are_threads)

@@ -31,6 +31,8 @@ bool HasExchange(const Graph& graph);
 Node* AllGather(GraphBuilder& graph, const Chunks& chunks, Node* part, const Shape& whole, int64_t stride);
 // From each team's array: [teams, its dimensions...].
 Node* AllGather(GraphBuilder& graph, const Chunks& chunks, Node* own);
+// `part` is [outer, chunk, stride], with no padding. Gives the `width` members before it and those after it.
+std::pair<Node*, Node*> Halo(GraphBuilder& graph, Node* part, int64_t width);
 // Combines each team's share by `monoid`, in the same order in every team.
 Node* AllReduce(GraphBuilder& graph, const Chunks& chunks, Node* share, std::string_view monoid);
 // The same, giving only this team's part.

@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "base/math.h"
+#include "emitter/hlo/selection/stencils.h"
 
 namespace thunkrt::hlo {
 namespace {
@@ -19,8 +20,8 @@ constexpr double kEliminationStepTime = 0.25;
 constexpr double kLibraryMultiplications = 3e7, kLibraryCallTime = 3;
 // Up to here one block does a stage, and all of a loop.
 constexpr int64_t kNarrowStage = 1024, kNarrowLoop = 4096;
-// What the L2 cache holds of a loop's data, and how much faster than memory it then is.
-constexpr double kCachedBytes = 25e6, kCacheSpeedup = 1.6;
+// What the L2 cache holds of a loop's data.
+constexpr double kCachedBytes = 25e6;
 
 double Real(int64_t count) { return static_cast<double>(count); }
 
@@ -92,18 +93,22 @@ double WorkingSet(const Graph& graph) {
 }
 
 double MemoryTime(double bytes, double working_set, const Target& target) {
-  return bytes / target.bytes_per_microsecond / (working_set <= kCachedBytes ? kCacheSpeedup : 1);
+  return bytes / target.bytes_per_microsecond / (working_set <= kCachedBytes ? target.cache_speedup : 1);
 }
 
 // Exchanges that do not depend on one another are under way together, but are collected one by one.
-double ExchangeTime(const Graph& graph, const Target& target) {
-  std::vector<int> rounds(graph.nodes.size());
-  int most = 0, count = 0;
-  double posted = 0;
+// Half of an exchange's time is the same for any number of blocks, and that is all of a halo's.
+double ExchangeTime(const Graph& graph, const Teams& teams, const Target& target) {
+  const double crowding = Real(teams.blocks()) / Real(target.multiprocessors);
+  std::vector<double> rounds(graph.nodes.size());
+  double most = 0, count = 0, posted = 0;
   for (const auto& node : graph.nodes) {
     for (const Node* operand : node->operands) rounds[node->id] = std::max(rounds[node->id], rounds[operand->id]);
-    most = std::max(most, rounds[node->id] += node->op == Op::kCollect);
-    count += node->op == Op::kCollect;
+    if (node->op == Op::kCollect) {
+      const double share = node->get<Exchange>().kind == Exchange::Kind::kHalo ? 0.5 : (1 + crowding) / 2;
+      most = std::max(most, rounds[node->id] += share);
+      count += share;
+    }
     posted += node->op == Op::kPost ? Real(ElementsOf(*node)) : 0;
   }
   return (most + count) * target.exchange_time / 2 + posted * kPostedWordTime;
@@ -119,7 +124,7 @@ double TimeOfThreads(const Graph& graph, const Teams& teams, const Target& targe
     return Real(WorkOf(node)) * instruction * (is_in_memory ? 6 : 1);
   };
   return Total(graph, of_node, [&](const Graph& body) {
-    return ExchangeTime(body, target) +
+    return ExchangeTime(body, teams, target) +
            MemoryTime(2 * spilled * BytesTouched(body) * warps * kWarpSize, working_set * Real(teams.count), target);
   });
 }
@@ -143,7 +148,7 @@ double TimeOfBlocks(const Graph& graph, const Teams& teams, const Target& target
            (IsStage(node) ? 1.5 * stage_time * Real(is_ordered ? node.get<Scatter>().windows : 1) : 0);
   };
   const double latency =
-      Total(graph, latency_of, [&](const Graph& body) { return stage_time + ExchangeTime(body, target); });
+      Total(graph, latency_of, [&](const Graph& body) { return stage_time + ExchangeTime(body, teams, target); });
   const auto issued_by = [&](const Node& node) {
     const double busy_warps = std::min(warps, Real(CeilDiv(ElementsOf(node), kWarpSize)));
     return 1.5 * turns(node, kWarpSize) + 100 * Real(SerialSteps(node)) +
@@ -174,6 +179,8 @@ int64_t WorkOf(const Node& node) {
   if (node.op == Op::kElementwise) each = std::max(node.get<Function>().cost, 1);
   if (node.is_static_view() || node.traits().kind == OpTraits::Kind::kGiven || IsControl(node)) each = 0;
   if (node.op == Op::kBarrier) each = 0;
+  // Its parts take turns within a warp, and cannot be read in wide loads.
+  if (node.op == Op::kConcatenate && node.get<int64_t>() > 0 && node.shape.dims[0] > 1) each = 4;
   if (node.op == Op::kDecomposition) each = 2 * SerialSteps(node);
   if (node.op == Op::kTriangularSolve)
     each = 2 * node.operands[1]->elements() / node.operands[0]->shape.dims[0] / node.operands[0]->shape.dims[1];
@@ -186,6 +193,9 @@ int64_t WorkOf(const Node& node) {
 double TimeWithoutTeams(const Node& loop, const Target& target, bool is_launched,
                         absl::FunctionRef<double(const Graph&, const Node&)> of_inner) {
   const Graph& body = *loop.graphs[0];
+  const Loop& trips = loop.get<Loop>();
+  if (const auto fused = ChooseFusedTrips(body, target, trips.count.value_or(0)))
+    return fused->time * trips.likely_trips();
   is_launched |= FindNode(body, NeedsLaunch) != nullptr;
   const bool is_narrow =
       !FindNode(body, [](const Node& node) { return WorkOf(node) > 0 && ElementsOf(node) > kNarrowLoop; });
@@ -222,7 +232,6 @@ double TimeWithoutTeams(const Node& loop, const Target& target, bool is_launched
     }
     return time;
   };
-  const Loop& trips = loop.get<Loop>();
   return (time_of(body) + (is_launched && !trips.count ? target.graph_loop_time : 0)) * trips.likely_trips();
 }
 

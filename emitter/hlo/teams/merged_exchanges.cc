@@ -66,11 +66,12 @@ class ExchangeMerger {
   void AddExchanges(const std::vector<const Node*>& nodes) {
     using Kind = Exchange::Kind;
     std::map<std::tuple<Kind, ElementType, std::string_view, int>, std::vector<const Node*>> alike;
-    for (const Kind kind : {Kind::kAllToAll, Kind::kAllGather, Kind::kAllReduce}) {
+    for (const Kind kind : {Kind::kAllToAll, Kind::kAllGather, Kind::kAllReduce, Kind::kHalo}) {
       for (const Node* node : nodes) {
         if (node->op != Op::kCollect || node->get<Exchange>().kind != kind) continue;
         const Shape& own = PostOf(*node).operands[0]->shape;
-        const bool rides = own.elements() <= kMaxRidingElements && alike.contains({Kind::kAllToAll, own.type, "", 0});
+        const bool rides = kind != Kind::kHalo && own.elements() <= kMaxRidingElements &&
+                           alike.contains({Kind::kAllToAll, own.type, "", 0});
         const std::string_view monoid = node->graphs.empty() ? "" : MonoidOf(*node->graphs[0]);
         alike[{rides ? Kind::kAllToAll : kind, own.type, monoid, own.elements() > kMaxMergedElements ? node->id : 0}]
             .push_back(node);
@@ -82,8 +83,8 @@ class ExchangeMerger {
   // Each array is seen as rows, and the rows are put end to end.
   void AddAsOne(const std::vector<const Node*>& collects) {
     const Exchange::Kind kind = collects[0]->get<Exchange>().kind;
-    const int64_t rows_out = kind == Exchange::Kind::kAllToAll ? teams_ : 1;
-    const int64_t rows_in = kind == Exchange::Kind::kAllReduce ? 1 : teams_;
+    const int64_t rows_in = kind == Exchange::Kind::kAllReduce ? 1 : kind == Exchange::Kind::kHalo ? 2 : teams_;
+    const int64_t rows_out = kind == Exchange::Kind::kAllGather ? 1 : rows_in;
     graph_.SetOrigin(collects[0]->name, collects[0]->line);
     Nodes parts;
     for (const Node* collect : collects) {

@@ -23,6 +23,8 @@ Rule RuleOf(const Node& node, const Dims& strides, bool combines) {
 
 // The label of a dimension that cannot be divided.
 constexpr int64_t kIndivisible = -1;
+// Up to this far, a rotation needs only the edges of the neighbouring teams' chunks.
+constexpr int64_t kMaxHalo = 8;
 
 // For each array, a label for each dimension, as in an einsum. Empty for an operation that has none.
 std::vector<Dims> LabelsOf(const Node& node) {
@@ -43,7 +45,7 @@ std::vector<Dims> LabelsOf(const Node& node) {
       }
       break;
     case Op::kRotate:
-      forbid(node.get<Rotation>().dimension);
+      if (std::abs(NearestShift(node)) > kMaxHalo) forbid(node.get<Rotation>().dimension);
       break;
     case Op::kConcatenate:
       forbid(node.get<int64_t>());

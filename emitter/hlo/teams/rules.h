@@ -14,7 +14,8 @@ struct Rule {
   bool combines = false;
 };
 
-// Given the stride in one operand, or in one result. Nothing if the operation would then need other teams' members.
+// Given the stride in one operand, or in one result. Nothing if the operation would then need other teams' members,
+// except for a halo.
 // Loops and branches have no rule.
 std::optional<Rule> RuleForOperand(const Node& node, size_t operand, int64_t stride, int64_t members);
 std::optional<Rule> RuleForResult(const Node& node, size_t result, int64_t stride, int64_t members);

@@ -58,6 +58,7 @@ class TeamScope {
   Rule RuleOf(const Node& node) const;
   Node* BuildValue(const Node& value, const Rule& rule);
   Node* BuildIota(const Node& value, int64_t stride);
+  Node* BuildRotation(const Node& value, int64_t stride);
   Node* BuildView(const Strided& view, const Node* start, Node* array, bool is_whole, const Shape& shape,
                   int64_t stride);
   void BuildStep(const Node& step);
@@ -86,6 +87,8 @@ class TeamScope {
   absl::flat_hash_map<const Node*, int64_t> made_;
   absl::flat_hash_map<const Node*, Share> shares_;
   absl::flat_hash_map<std::pair<const Node*, int64_t>, Node*> parts_;
+  // By the team's part of an array, and the width.
+  absl::flat_hash_map<std::pair<const Node*, int64_t>, std::pair<Node*, Node*>> halos_;
 
   // The outer scope's values that have become parameters, and those parameters.
   Nodes captured_;

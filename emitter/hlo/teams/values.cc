@@ -120,6 +120,9 @@ void TeamScope::BuildNodes() {
 Node* TeamScope::BuildValue(const Node& value, const Rule& rule) {
   const int64_t stride = rule.results[0];
   if (value.op == Op::kIota && stride != kWhole) return BuildIota(value, stride);
+  if (value.op == Op::kRotate && stride != kWhole &&
+      AxisOf(value.shape.dims, stride, chunks_.members)->dimension == value.get<Rotation>().dimension)
+    return BuildRotation(value, stride);
   if (value.op == Op::kView && stride != kWhole) {
     return BuildView(value.get<Strided>(), value.is_static_view() ? nullptr : value.operands[1],
                      Get(value.operands[0], rule.operands[0]), rule.operands[0] == kWhole, value.shape, stride);
@@ -140,6 +143,27 @@ Node* TeamScope::BuildIota(const Node& value, int64_t stride) {
   Node* others = graph_.Call(
       "Add", {scaled(graph_.Iota({type, dims}, 0), chunks_.members * stride), graph_.Iota({type, dims}, 2)});
   return graph_.Convert(graph_.Call("Add", {members, others}), value.shape.type);
+}
+
+// Of the dimension that holds the batch.
+Node* TeamScope::BuildRotation(const Node& value, int64_t stride) {
+  const Node* array = value.operands[0];
+  const Dims& dims = value.shape.dims;
+  const int64_t dimension = value.get<Rotation>().dimension;
+  const int64_t shift = NearestShift(value);
+  const int64_t width = std::abs(shift);
+  const int64_t chunk = chunks_.chunk;
+  const auto made = made_.find(array);
+  const bool is_divided = made != made_.end() && made->second == stride && dims[dimension] == chunks_.members;
+  if (!is_divided || chunks_.are_threads || chunks_.are_padded() || width > chunk) {
+    Node* whole = graph_.Rotate(Get(array, kWhole), dimension, shift);
+    return BuildView({dims, DenseStrides(dims)}, nullptr, whole, /*is_whole=*/true, value.shape, stride);
+  }
+  Node* part = graph_.Reshape(Get(array, stride), {array->elements() / chunks_.members / stride, chunk, stride});
+  auto& [before, after] = halos_[{part, width}];
+  if (before == nullptr) std::tie(before, after) = Halo(graph_, part, width);
+  Node* rest = graph_.Slice(part, 1, shift > 0 ? width : 0, chunk - width);
+  return graph_.Concatenate(shift > 0 ? Nodes{rest, after} : Nodes{before, rest}, 1);
 }
 
 Node* TeamScope::BuildView(const Strided& view, const Node* start, Node* array, bool is_whole, const Shape& shape,

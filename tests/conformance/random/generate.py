@@ -8,12 +8,13 @@ from pathlib import Path
 import batches
 import control
 import jax
+import grids
 import kernels
 import libraries
 import mixtures
 from case import Random
 
-MODULES = libraries, kernels, control, batches, mixtures
+MODULES = libraries, kernels, control, batches, grids, mixtures
 FAMILIES = {family.__name__: family for module in MODULES for family in module.FAMILIES}
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -69,6 +70,43 @@ def skinny_layers(r: Random) -> Case:
     shapes = [shape for width in widths for shape in ([2, inner, width], [2, width, inner])]
     weights = [(r.array(shape) / math.sqrt(shape[1])).astype(jnp.dtype(dtype)) for shape in shapes]
     return Case(function, [r.array([rows, inner], dtype), r.array([], "int32"), *weights])
+
+
+def recurrent_cell(r: Random) -> Case:
+    """A product whose result is split into gates. The larger ones multiply their inputs ahead of the trips."""
+    rows, width, gates = r.pick([1, 5, 24, 32]), r.pick([8, 50, 130, 256]), r.pick([2, 3, 4, 4])
+    features, trips, form = r.pick([7, 260, 512]), r.pick([3, 16, 45]), r.between(0, 3)
+
+    def function(table: Array, tokens: Array, w: Array, bias: Array) -> Any:
+        def cell(state: tuple[Array, Array], token: Array) -> tuple[tuple[Array, Array], Array]:
+            (h, c), x = state, table[token % len(table)] / 2
+            sums = [
+                lambda: jnp.concatenate([x, h], -1) @ w,
+                lambda: jnp.concatenate([h, x], -1) @ w,
+                lambda: x @ w[:features] + h @ w[features:],
+                lambda: h @ w[features:],
+            ][form]()
+            first, *rest = jnp.split(sums + bias, gates, -1)
+            c = jax.nn.sigmoid(first) * c + jnp.tanh(sum(rest))
+            return (jnp.tanh(c) * jax.nn.sigmoid(rest[-1]), c), h
+
+        return lax.scan(cell, (jnp.ones((rows, width), "float32"),) * 2, tokens, reverse=trips == 16)
+
+    w = r.array([features + width, gates * width]) / (features + width) ** 0.5
+    return Case(function, [r.array([9, features]), r.array([trips, rows], "int32"), w, r.array([gates * width])], 1e-3)
+
+
+def tall_products(r: Random) -> Case:
+    """A large computed matrix, times a few vectors on either side, and the sums of its columns."""
+    rows, columns = r.pick([(16384, 64), (20011, 60), (33000, 35), (1100, 1028)])
+    vectors, dtype = r.between(1, 4), r.pick(["float32", "float64"])
+
+    def function(x: Array, first: Array, last: Array) -> Any:
+        hidden = jnp.clip(x @ first, -1, 2)
+        return hidden @ last, x.T @ hidden, (hidden * hidden).T @ x, (hidden - 1).sum(0)
+
+    shapes = [rows, vectors], [vectors, columns], [columns, vectors]
+    return Case(function, [r.whole(shape, dtype) for shape in shapes])
 
 
 def convolution(r: Random) -> Case:
@@ -149,4 +187,16 @@ def triangular(r: Random) -> Case:
     return Case(function, [a, b], platform="tpu")
 
 
-FAMILIES = [dot, dense, matrix_vector, skinny_layers, convolution, convolution_layer, fft, long_fft, triangular]
+FAMILIES = [
+    dot,
+    dense,
+    matrix_vector,
+    skinny_layers,
+    recurrent_cell,
+    tall_products,
+    convolution,
+    convolution_layer,
+    fft,
+    long_fft,
+    triangular,
+]

@@ -94,6 +94,12 @@ void Composer::Run(const KernelPtr& stage, const Index& block, absl::FunctionRef
   whole.stem = absl::StrJoin(absl::MakeSpan(stems_).last(std::min<size_t>(stems_.size(), 2)), "_and_");
 }
 
+void Composer::KeepWeightsOfLast() {
+  auto& stage = std::get<Statement::Stage>(Last().action);
+  stage.keeps = kernel().kept_weights.size();
+  kernel().kept_weights.push_back(stage.kernel->held_weights);
+}
+
 void Composer::RunInBlock(const KernelPtr& stage) {
   if (stage->blocks == 1) return Run(stage, {});
   // Registers can be chosen only by constants.

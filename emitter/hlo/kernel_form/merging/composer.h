@@ -39,6 +39,8 @@ class Composer : public Builder {
 
   // Runs that block of the stage. `at_wait` adds what stands in place of its Wait.
   void Run(const KernelPtr& stage, const Index& block, absl::FunctionRef<void()> at_wait = [] {});
+  // The stage that was just run loads its weights only once.
+  void KeepWeightsOfLast();
   // Runs all of its blocks in this one.
   void RunInBlock(const KernelPtr& stage);
   // Orders it too, and where it can gives it other warps and other scratch than the stages since the last barrier.

@@ -21,7 +21,7 @@ bool IsLong(const Task& task, double times) {
 }
 
 std::string DescribeHomes(const Kernel& kernel) {
-  int64_t in_registers = 0, in_shared = 0;
+  int64_t in_registers = std::ssize(kernel.kept_weights), in_shared = 0;
   for (const Home& home : kernel.homes) {
     in_shared += home.kind == Home::Kind::kShared;
     in_registers += home.kind == Home::Kind::kRegisters || home.kind == Home::Kind::kLocal;

@@ -1,6 +1,7 @@
 #include "emitter/hlo/kernel_form/merging/persistent.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "absl/strings/str_cat.h"
 #include "base/math.h"
@@ -115,6 +116,7 @@ double PersistentKernel::AddStage(const Launch& launch) {
   const KernelPtr& stage = kernels_[&launch];
   const double wait = TimeOf(out_.Order(*stage));
   Mark(stage->stem, *launch.task);
+  double saved = 0;
   if (RunsInBlock(launch)) {
     out_.RunInBlock(stage);
   } else {
@@ -127,6 +129,7 @@ double PersistentKernel::AddStage(const Launch& launch) {
       out_.Close();
     }
     out_.Run(stage, turn);
+    saved = KeepWeights(*stage);
     out_.Close();
   }
   const Target& target = merging_.target;
@@ -135,7 +138,19 @@ double PersistentKernel::AddStage(const Launch& launch) {
   const double turn_time = (is_local ? target.local_stage_time : target.global_stage_time) +
                            (stage->scratch_bytes > 0 ? target.local_stage_time : 0);
   return wait + turn_time * static_cast<double>(CeilDiv(stage->blocks, blocks)) +
-         target.WorkTime(stage->work, std::min(stage->blocks, blocks));
+         target.WorkTime(stage->work, std::min(stage->blocks, blocks)) - saved;
+}
+
+double PersistentKernel::KeepWeights(const Kernel& stage) {
+  const Dims& kept = out_.kernel().kept_weights;
+  const int64_t words = std::reduce(kept.begin(), kept.end(), stage.held_weights) * stage.threads;
+  if (stage.held_weights == 0 || stage.blocks > out_.kernel().blocks || words > kMaxHeldInBlock ||
+      !root_.task->get<Task::Loop>())
+    return 0;
+  out_.KeepWeightsOfLast();
+  const Target& target = merging_.target;
+  return static_cast<double>(4 * stage.held_weights * stage.threads) / target.bytes_per_microsecond /
+         target.cache_speedup;
 }
 
 // A call of the host takes as long wherever it stands, and so adds nothing to the estimate.

@@ -29,6 +29,8 @@ class PersistentKernel final : LoopComposer {
   bool RunsInBlock(const Launch& stage) const;
 
   double AddStage(const Launch& launch) override;
+  // Of the stage that was just added, if they fit. Gives the time that a launch would spend on reading them.
+  double KeepWeights(const Kernel& stage);
   double AddCall(const Task& task) override;
   Expr AsksToStop() override;
 

@@ -147,6 +147,8 @@ class TeamKernel final : LoopComposer {
     if (kind == Exchange::Kind::kAllReduce) {
       call.name += "Totals";
       AddCombiner(step, array.shape(), call.operands);
+    } else if (kind == Exchange::Kind::kHalo && !posts) {
+      call.name += "Halo";
     } else {
       call.constants.push_back(kind == Exchange::Kind::kAllToAll);
     }

@@ -104,7 +104,9 @@ int64_t SizeOf(const Node* output) {
 int ChooseWidth(const GroupBuilder& builder, const Nodes& outputs) {
   const Group& group = builder.group();
   const std::optional<Team>& team = builder.team();
-  if (builder.target().is_host || (!team && group.elements < kWideFrom)) return 1;
+  if (builder.target().is_host) return 1;
+  const auto recomputes = [&](const Node* member) { return builder.fusion()[member].recomputes; };
+  if (!team && group.elements < kWideFrom) return std::ranges::any_of(group.members, recomputes) ? kStencilWidth : 1;
   int64_t bytes = 2;
   const auto consider = [&](const Node* value) {
     if (value->elements() * 16 >= group.elements) bytes = std::max(bytes, ByteSize(value->shape.type));

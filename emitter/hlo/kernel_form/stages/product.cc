@@ -11,8 +11,7 @@ namespace {
 
 constexpr int64_t kMaxWarps = 16;
 constexpr int64_t kMaxGroup = 4;
-// Of the second operand: half of a multiprocessor's registers, and a quarter of those that one thread can have.
-constexpr int64_t kMaxHeldInBlock = 1 << 15;
+// Of the second operand: a quarter of the registers that one thread can have.
 constexpr int64_t kMaxHeldInThread = 64;
 constexpr int64_t kMaxScratchBytes = 32 << 10;
 
@@ -29,7 +28,12 @@ Tiling ChooseTiling(const SkinnyProduct& p, const GroupBuilder& builder) {
   const int64_t most_threads = team ? team->threads : kMaxWarps * kWarpSize;
   Tiling t{{.m = p.m, .n = p.n, .k = p.k, .tensor_cores = p.allow_tf32 && p.m > 4 && most_threads >= 128}};
   t.rows = t.tensor_cores ? 16 : 1;
-  const int64_t most_rows = std::min({CeilPower(p.m), most_threads / 8, int64_t{t.tensor_cores ? 32 : 8}});
+  // Without tensor cores, the sums of 16 rows need more registers than the threads of a large block have.
+  const bool has_registers = !team || most_threads <= kMaxWarps / 2 * kWarpSize;
+  const int64_t most_rows = std::min({CeilPower(p.m), most_threads / 8,
+                                      int64_t{t.tensor_cores  ? 32
+                                              : has_registers ? 16
+                                                              : 8}});
   while (t.Blocks(p) > (team ? team->blocks : builder.target().multiprocessors)) {
     const bool can_widen = t.group < kMaxGroup && t.columns() < p.n;
     if (t.rows >= most_rows && !can_widen) break;
@@ -37,6 +41,7 @@ Tiling ChooseTiling(const SkinnyProduct& p, const GroupBuilder& builder) {
   }
   const int64_t steps = CeilDiv(p.k, 16);
   t.warps = std::min({CeilPower(steps), kMaxWarps, most_threads / kWarpSize, kMaxScratchBytes / (4 * t.elements())});
+  if (!t.tensor_cores && t.rows > 8) t.warps = std::min(t.warps, kMaxWarps / 2);
   const int64_t each = CeilDiv(steps, t.warps);
   t.threads = team ? team->threads : std::max(t.warps * kWarpSize, 8 * t.rows);
   t.held = CeilDiv(each, CeilDiv(each, std::min(kMaxHeldInThread, kMaxHeldInBlock / t.threads) / (4 * t.group)));
@@ -51,7 +56,8 @@ class ProductBuilder {
         step_(*builder.group().product),
         p_(step_.get<SkinnyProduct>()),
         t_(ChooseTiling(p_, builder)),
-        each_(static_cast<int>(CeilDiv(t_.elements(), t_.threads))) {}
+        gates_(static_cast<int>(step_.results[0]->elements() / builder.group().elements)),
+        each_(std::max(static_cast<int>(CeilDiv(t_.elements(), t_.threads)), gates_)) {}
 
   void Build() {
     builder_.SetLaunch(t_.Blocks(p_), t_.threads);
@@ -63,6 +69,7 @@ class ProductBuilder {
     const bool is_early = builder_.options().read_early && IsReadOnly(step_.operands[1]);
     if (is_early) {
       builder_.kernel().reads_weights_early = true;
+      if (16 * t_.warps * t_.held >= p_.k) builder_.kernel().held_weights = 4 * t_.group * t_.held;
       HoldRhs();
     }
     if (builder_.options().read_early) Preload(positions, /*only_read_only=*/true);
@@ -84,9 +91,14 @@ class ProductBuilder {
   }
 
  private:
-  bool StoresPacks() const { return !p_.is_transposed && p_.n % each_ == 0; }
+  bool StoresPacks() const { return !p_.is_transposed && p_.n % each_ == 0 && gates_ == 1; }
 
-  // Gives the result's elements that the thread finishes. Past the edge they are others, so that it may read ahead.
+  // In tiles, the gates' columns take turns.
+  Index ColumnOf(const Index& in_tiles) {
+    return builder_.space().Mod(in_tiles, gates_) * (p_.n / gates_) + builder_.space().Div(in_tiles, gates_);
+  }
+
+  // Gives the group's elements that the thread finishes. Past the edge they are others, so that it may read ahead.
   std::vector<Index> PlaceThreads(const Index& tile) {
     IndexSpace& space = builder_.space();
     const int64_t across = CeilDiv(p_.n, t_.columns());
@@ -95,11 +107,12 @@ class ProductBuilder {
     row_ = space.Div(tile, across) * t_.rows + space.Div(first, t_.columns());
     column_ = space.Mod(tile, across) * t_.columns() + space.Mod(first, t_.columns());
     std::vector<Index> positions;
-    for (int i = 0; i < each_; ++i) {
+    const int64_t columns = p_.n / gates_;
+    for (int i = 0; i < each_ / gates_; ++i) {
       const Index y = space.Clamp(row_, p_.m);
       const Index x = StoresPacks() ? space.Clamp(space.Div(column_, each_), p_.n / each_) * each_ + i
-                                    : space.Clamp(column_ + i, p_.n);
-      positions.push_back(part_ * (p_.m * p_.n) + (p_.is_transposed ? x * p_.m + y : y * p_.n + x));
+                                    : space.Clamp(space.Div(column_, gates_) + i, columns);
+      positions.push_back(part_ * (p_.m * p_.n) + (p_.is_transposed ? x * p_.m + y : y * columns + x));
     }
     return positions;
   }
@@ -120,17 +133,24 @@ class ProductBuilder {
   // Computes what the outputs need besides the product, so that its loads are not left until the very end.
   void Preload(const std::vector<Index>& positions, bool only_read_only) {
     builder_.SetWidth(StoresPacks() ? each_ : 1);
-    Nodes pending = outputs_;
-    absl::flat_hash_set<const Node*> seen;
-    while (!pending.empty()) {
-      const Node* value = pending.back();
-      pending.pop_back();
-      if (!seen.insert(value).second || value->elements() != builder_.group().elements) continue;
+    std::vector<std::pair<const Node*, Index>> pending;
+    for (const Node* output : outputs_) {
+      for (const Index& position : positions) {
+        if (SizeOf(output) != builder_.group().elements) continue;
+        pending.emplace_back(output->op == Op::kUpdate ? output->operands.back() : output, position);
+      }
+    }
+    absl::flat_hash_set<std::pair<const Node*, Index>> seen;
+    for (size_t next = 0; next < pending.size(); ++next) {
+      const auto [value, position] = pending[next];
+      if (!seen.emplace(value, position).second) continue;
       if (only_read_only ? IsReadOnly(value)
                          : AllSources(value, [&](const Node* x) { return x != step_.results[0]; })) {
-        for (const Index& position : positions) builder_.Element(value, position);
+        builder_.Element(value, position);
+      } else if (builder_.Computes(value) && gates_ > 1 && GateColumns(*value) > 0) {
+        pending.emplace_back(value->operands[0], builder_.Position(value->get<Strided>(), position, nullptr, 0));
       } else if (builder_.Computes(value) && (value->op == Op::kElementwise || IsReshape(*value))) {
-        pending.insert(pending.end(), value->operands.begin(), value->operands.end());
+        for (const Node* operand : value->operands) pending.emplace_back(operand, position);
       }
     }
   }
@@ -154,8 +174,8 @@ class ProductBuilder {
       const Index first = builder_.space().Named("group", CeilDiv(p_.n, t_.group)) * t_.group;
       Exprs elements;
       for (int i = 0; i < 4 * t_.group; ++i)
-        elements.push_back(
-            Factor(1, part_, FirstOfQuad() + i / t_.group, builder_.space().Clamp(first + i % t_.group, p_.n)));
+        elements.push_back(Factor(1, part_, FirstOfQuad() + i / t_.group,
+                                  ColumnOf(builder_.space().Clamp(first + i % t_.group, p_.n))));
       return Floats(elements);
     });
     builder_.Add({Statement::TileHold{"load_rhs"}});
@@ -175,11 +195,16 @@ class ProductBuilder {
   void Finish(const std::vector<Index>& positions) {
     builder_.SetWidth(StoresPacks() ? each_ : 1);
     for (int i = 0; i < each_; ++i) {
-      builder_.Once(step_.results[0], positions[i], [&] { return Lane(Variable("total"), i); });
+      const int64_t columns = p_.n / gates_;
+      const Index at = gates_ == 1 ? positions[i]
+                                   : builder_.space().Strided(builder_.space().Rejoined(positions[i / gates_]),
+                                                              {p_.m, columns}, {p_.n, 1}) +
+                                         i % gates_ * columns;
+      builder_.Once(step_.results[0], at, [&] { return Lane(Variable("total"), i); });
     }
     if (StoresPacks()) return StoreOutputs(builder_, outputs_, builder_.group().elements, positions[0], each_);
-    for (int i = 0; i < each_; ++i) {
-      if (i > 0) builder_.LeaveIf(Compare(column_ + i, ">=", p_.n));
+    for (int i = 0; i < each_ / gates_; ++i) {
+      if (i > 0) builder_.LeaveIf(Compare(column_ + i * gates_, ">=", p_.n));
       StoreOutputs(builder_, outputs_, builder_.group().elements, positions[i], 1);
     }
   }
@@ -189,6 +214,7 @@ class ProductBuilder {
   const Node& step_;
   const SkinnyProduct& p_;
   const Tiling t_;
+  const int gates_;
   // How many neighbouring elements of the tile a thread finishes.
   const int each_;
   // Of the sum, and the first element of the result that the thread finishes.

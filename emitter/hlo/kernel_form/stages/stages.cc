@@ -33,7 +33,8 @@ constexpr struct {
 
 std::shared_ptr<Kernel> GenerateGroup(GroupBuilder&& builder) {
   const Group& group = builder.group();
-  if (group.product == nullptr) builder.Wait();
+  // These have work to do before they wait.
+  if (group.product == nullptr && group.members.back()->op != Op::kFourierPass) builder.Wait();
   if (builder.team() && builder.team()->has_slices) builder.ExpectSlices();
   if (group.kind == Group::Kind::kLoop) BuildLoop(builder);
   for (const auto& [op, build] : kSteps) {
