@@ -61,7 +61,7 @@ class Side:
     def time_moving(self, name: str) -> float:
         """The first input and all the results are at other addresses than in the run before."""
         compiled, (first, *rest) = self.compiled[name], self.arguments[name]
-        copies = itertools.cycle([[jax.block_until_ready(jnp.copy(first)), *rest] for _ in range(2)])
+        copies = itertools.cycle([[jax.block_until_ready(jax.tree.map(jnp.copy, first)), *rest] for _ in range(2)])
         kept: collections.deque[Any] = collections.deque(maxlen=1)
         return median_ms(lambda: kept.append(jax.block_until_ready(compiled(*next(copies)))))
 

@@ -7,7 +7,6 @@ it tunes the programs outside the sweep; the other configurations take its choic
 
 import argparse
 import json
-import math
 import sys
 import tempfile
 import time
@@ -34,7 +33,8 @@ TORCH_WORKLOADS = ["heat", "lstm", "spectral", "deep_mlp"]
 TOLERANCE = 5e-3
 # A sampler's chain goes its own way after a difference in rounding.
 TOLERANCES = {"nuts_logistic": 0.05}
-# For each side's runs of one program of the sweep.
+# For each side's runs of one program, and of one of the sweep.
+SECONDS = 2.0
 SWEEP_SECONDS = 0.3
 
 
@@ -43,7 +43,7 @@ def difference(got: list[Any], want: list[Any]) -> float:
 
 
 def measure_one(name: str, workers: dict[str, Worker]) -> dict[str, Any]:
-    seconds = SWEEP_SECONDS if name in SWEPT else math.inf
+    seconds = SWEEP_SECONDS if name in SWEPT else SECONDS
     want = workers["default"].call("answer", name)
     sides = {label: worker for label, worker in workers.items() if name in worker.names}
     differences = {label: difference(sides[label].call("answer", name), want) for label in sides.keys() - {"torch"}}

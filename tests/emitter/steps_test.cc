@@ -1,5 +1,6 @@
 // Each step and pass of the HLO emitter, from text to text.
 #include "absl/strings/str_replace.h"
+#include "absl/strings/substitute.h"
 #include "emitter/hlo/emit.h"
 #include "tests/emitter/emitted.h"
 #include "tests/emitter/samples.h"
@@ -194,6 +195,29 @@ graph(%0: f32[4])
 TEST(StepTest, RotatePaddedSlicesLeavesRotationsAndMasks) {
   EXPECT_THAT(After("rotate_padded_slices", PaddedStencil(6, 5)),
               AllOf(Not(HasSubstr("pad(")), HasSubstr("rotate(%0) dimension=0 shift=4"), HasSubstr("Select(")));
+}
+
+// There are 2^60 paths through four trips of either.
+TEST(StepTest, FusingTripsDoesNotFollowEveryPath) {
+  std::string squares =
+      "a = f32[8191] slice(s0), slice={[1:8192]} b = f32[1] slice(s0), slice={[0:1]}"
+      " x0 = f32[$] concatenate(a, b), dimensions={0}";
+  std::string shuffles = "x0 = f32[$] copy(s0)";
+  for (int i = 0; i < 15; ++i) {
+    absl::StrAppend(&squares, absl::Substitute(" x$1 = f32[$$] multiply(x$0, x$0)", i, i + 1));
+    absl::StrAppend(&shuffles, absl::Substitute(" a$0 = f32[4096] slice(x$0), slice={[0:8192:2]}"
+                                                " b$0 = f32[4096] slice(x$0), slice={[1:8192:2]}"
+                                                " x$1 = f32[$$] concatenate(a$0, b$0), dimensions={0}",
+                                                i, i + 1));
+  }
+  const auto selected = [](const std::string& body) {
+    return After(
+        "selection",
+        LoopModule({.types = {"f32[$]"}, .dims = "8192", .trips = 64, .body = body + " n0 = f32[$] copy(x15)"}),
+        {.team_loops = false});
+  };
+  EXPECT_THAT(selected(squares), HasSubstr("count=8\n"));
+  EXPECT_THAT(selected(shuffles), HasSubstr("count=64\n"));
 }
 
 TEST(StepTest, ACellsGatesJoinItsProductWhoseWeightsStayInRegisters) {

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <climits>
+#include <set>
+#include <tuple>
 
 namespace thunkrt::hlo {
 namespace {
@@ -66,6 +68,7 @@ class Fuser {
   void Place(Node* node) {
     if (fusion_[node].inlined || !(node->is_step() || node->is_computable())) return;
     std::vector<Access> reads;
+    followed_.clear();
     Collect(*node, 1, DomainOf(*node), reads);
     const Nodes values = node->is_step() ? node->results : Nodes{node};
     int number = fuse_ && KindOf(*node) == Group::Kind::kLoop ? Choose(*node, values, reads) : -1;
@@ -120,7 +123,9 @@ class Fuser {
   };
 
   // The values in memory, or in other members, that `node` reads through whatever is inlined into it.
-  void Collect(const Node& node, int64_t divisor, int64_t domain, std::vector<Access>& reads, int64_t gate = 0) const {
+  void Collect(const Node& node, int64_t divisor, int64_t domain, std::vector<Access>& reads, int64_t gate = 0) {
+    // No cost bounds the number of paths to a virtual value.
+    if (node.is_virtual && !followed_.emplace(&node, divisor, gate).second) return;
     const absl::Span<Node* const> operands = FusedOperands(node);
     for (size_t i = 0; i < operands.size(); ++i) {
       int64_t next = node.traits().has(OpTraits::kMovesElements) ? 0 : divisor;
@@ -276,6 +281,8 @@ class Fuser {
   Fusion fusion_;
   std::vector<Readers> readers_;
   std::vector<Load> loads_;
+  // The virtual values that Collect() has gone through for one node, each with its divisor and gate.
+  std::set<std::tuple<const Node*, int64_t, int64_t>> followed_;
   // The group of the next exchange to end.
   int collect_ = -1;
   // By domain and first reader.

@@ -1,8 +1,10 @@
-// Decides which values have no place of their own. The rule bounds the code that any one use can grow to.
+// Decides which values have no place of their own. Unless they are virtual, the rule bounds the code that any one use
+// can grow to.
 #include <algorithm>
 #include <cmath>
 #include <optional>
 
+#include "base/math.h"
 #include "emitter/hlo/fusion/fusion.h"
 
 namespace thunkrt::hlo {
@@ -16,8 +18,6 @@ constexpr int64_t kMaxInlined = 160;
 constexpr double kManyUses = 2;
 // Fewer do not fill a sector of memory.
 constexpr int64_t kMinGateColumns = 8;
-// About how many of its uses share an element of a stencil's earlier trip.
-constexpr int64_t kSharers = 4;
 // Every block of a product computes the first operand anew. That is worth it for movement and a conversion; arithmetic
 // is better off at the end of the kernel before.
 constexpr int64_t kMaxMovedFactor = 32;
@@ -143,7 +143,9 @@ std::vector<Fusion::Entry> ChooseInlined(const Graph& graph, bool fuse, const Te
   const auto store = [&](Node* value) { entries[Underlying(value)->id].stored = !IsFill(value); };
   std::ranges::for_each(graph.results, store);
   std::vector<bool> is_rotated(graph.nodes.size());
+  std::vector<int64_t> users(graph.nodes.size());
   for (const auto& node : graph.nodes) {
+    for (const Node* operand : node->operands) ++users[operand->id];
     if (node->op == Op::kRotate) is_rotated[node->operands[0]->id] = true;
     if (!node->is_step()) continue;
     std::for_each(node->operands.begin(), node->operands.end() - std::ssize(FusedOperands(*node)), store);
@@ -159,9 +161,13 @@ std::vector<Fusion::Entry> ChooseInlined(const Graph& graph, bool fuse, const Te
     entry.cost = OwnCost(*node);
     for (const Node* operand : FusedOperands(*node)) {
       const Fusion::Entry& given = entries[operand->id];
-      const bool is_shared = operand->is_virtual && is_rotated[operand->id];
-      entry.cost += !given.inlined ? 1 : is_shared ? given.cost / kSharers + 1 : given.cost;
-      entry.recomputes |= given.inlined && (is_shared || given.recomputes);
+      // A virtual value's users share each element that they compute, and a stencil's neighbours most of them.
+      const bool is_stencil = operand->is_virtual && is_rotated[operand->id];
+      const int64_t sharers = !operand->is_virtual ? 1
+                              : is_stencil         ? CeilDiv(2 * users[operand->id], 3)
+                                                   : users[operand->id];
+      entry.cost = SaturatingAdd(entry.cost, given.inlined ? CeilDiv(given.cost, sharers) : 1);
+      entry.recomputes |= given.inlined && (is_stencil || given.recomputes);
     }
     if (!node->is_computable()) continue;
     if (node->op == Op::kConstant || IsFill(node.get()) || IsReshape(*node)) {

@@ -10,7 +10,7 @@ namespace {
 
 // Up to here a pass takes little more than its launch, and a generated one computes its operand and starts early.
 constexpr int64_t kMaxGeneratedElements = int64_t{1} << 18;
-// Two copies of a line must fit in shared memory.
+// Three copies of a line must fit in shared memory.
 constexpr int64_t kMaxGeneratedLength = 2048;
 
 // As kernels/fourier.cuh needs.

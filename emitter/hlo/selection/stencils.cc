@@ -9,7 +9,9 @@
 namespace thunkrt::hlo {
 namespace {
 
-// These bound the code of one thread.
+// Fewer launches do not pay for compiling a larger kernel.
+constexpr int64_t kMinKernels = 8;
+// These bound the work of one thread.
 constexpr int64_t kMaxFusedTrips = 4;
 constexpr int64_t kMaxPackCost = 800;
 // Up to here one block runs the whole loop, and its time is the arithmetic.
@@ -37,7 +39,8 @@ int64_t CostOfTrip(const Graph& body, std::vector<Offsets>& state) {
   int64_t cost = 0;
   for (auto node = body.nodes.rbegin(); node != body.nodes.rend() && cost <= kMaxPackCost; ++node) {
     const Node& value = **node;
-    const int64_t each = value.op == Op::kElementwise ? std::max(value.get<Function>().cost, 1) : value.op == Op::kPad;
+    const bool chooses = value.op == Op::kPad || value.operands.size() > 1;
+    const int64_t each = value.op == Op::kElementwise ? std::max(value.get<Function>().cost, 1) : chooses;
     cost += each * std::ssize(needed[value.id]);
     for (const Node* operand : value.operands) {
       for (const uint64_t offset : needed[value.id])
@@ -50,7 +53,7 @@ int64_t CostOfTrip(const Graph& body, std::vector<Offsets>& state) {
 
 }  // namespace
 
-std::optional<FusedTrips> ChooseFusedTrips(const Graph& body, const Target& target, int64_t most) {
+std::optional<FusedTrips> ChooseFusedTrips(const Graph& body, const Target& target, int64_t count) {
   if (body.results.empty() || std::ranges::any_of(body.nodes, &Node::is_step)) return std::nullopt;
   const auto moves = [](const auto& node) { return node->traits().has(OpTraits::kMovesElements); };
   if (std::ranges::none_of(body.nodes, moves)) return std::nullopt;
@@ -69,7 +72,9 @@ std::optional<FusedTrips> ChooseFusedTrips(const Graph& body, const Target& targ
   std::vector<Offsets> state(body.results.size(), pack);
   std::optional<FusedTrips> best;
   int64_t cost = 0;
-  for (int64_t trips = 1; trips <= std::min(most, kMaxFusedTrips); ++trips) {
+  // The host has no wide loads, and so shares nothing between neighbours.
+  const int64_t most = std::min(count / kMinKernels, target.is_host ? 2 : kMaxFusedTrips);
+  for (int64_t trips = 1; trips <= most; ++trips) {
     cost += CostOfTrip(body, state);
     if (cost > kMaxPackCost) break;
     const double work = static_cast<double>(cost) * threads / target.work_per_microsecond / kArithmeticSpeedup;

@@ -14,7 +14,8 @@ struct FusedTrips {
   double time = 0;
 };
 
-// The fastest number up to `most`. Nothing unless the body only computes large arrays of one size from nearby elements.
-std::optional<FusedTrips> ChooseFusedTrips(const Graph& body, const Target& target, int64_t most);
+// The fastest number for a loop of `count` trips. Nothing unless its body has no step, and moves elements of large
+// arrays of one size.
+std::optional<FusedTrips> ChooseFusedTrips(const Graph& body, const Target& target, int64_t count);
 
 }  // namespace thunkrt::hlo

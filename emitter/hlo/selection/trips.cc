@@ -68,9 +68,7 @@ bool CopiesStateBack(const Graph& body, const Fusion& fusion) {
 
 // How many trips of a stencil share a kernel.
 int64_t CountFusedTrips(const Graph& body, int64_t count, const Target& target) {
-  // The host has no wide loads, and so shares nothing between neighbours.
-  const int64_t most = std::min(count / (2 * kMinGroups), target.is_host ? 2 : count);
-  int64_t trips = ChooseFusedTrips(body, target, most).value_or(FusedTrips{}).trips;
+  int64_t trips = ChooseFusedTrips(body, target, count).value_or(FusedTrips{}).trips;
   while (trips > 1 && Fuse(*GroupOfTrips(body, {trips, trips}), /*fuse=*/true).groups.size() != 1) --trips;
   return trips;
 }
