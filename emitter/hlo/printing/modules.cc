@@ -13,6 +13,8 @@ struct Header {
   std::string_view name, text;
   // A kernel needs it if it has one of these names. If there are none, every kernel does.
   std::string_view names;
+  // What its templates add to each such kernel's time to compile, in bytes of plain source.
+  size_t weight = 0;
 };
 
 // Each may rely on those before it.
@@ -30,7 +32,7 @@ constexpr Header kHeaders[] = {
     {"householder.cuh", embedded::kHouseholder, "ApplyQ Qr"},
     {"jacobi.cuh", embedded::kJacobi, "Eigh SingularValues Svd"},
     {"product.cuh", embedded::kProduct, "ProductTile"},
-    {"fourier.cuh", embedded::kFourier, "Transform TransformTwice"},
+    {"fourier.cuh", embedded::kFourier, "Transform TransformTwice", 5 << 10},
     {"persistent.cuh", embedded::kPersistent, "HLO_STAGE_CLOCK"},
     {"exchange.cuh", embedded::kExchange, "Post PostTotals"},
 };
@@ -59,13 +61,15 @@ std::optional<int64_t> MaxMicroseconds(const form::Kernel& kernel, const Target&
 
 absl::Status KernelModules::Define(const form::Kernel& kernel, const std::string& name, const PrintedKernel& printed) {
   const size_t module_bytes = target_.is_host ? 48 << 10 : 10 << 10;
-  const bool is_new = modules_ == 0 || bytes_ + printed.definition.size() > module_bytes;
+  size_t bytes = printed.definition.size();
+  for (const Header& header : kHeaders) bytes += Needs(printed, header) ? header.weight : 0;
+  const bool is_new = modules_ == 0 || bytes_ + bytes > module_bytes;
   if (is_new) {
     module_ = absl::StrCat("kernels", modules_++);
     bytes_ = 0;
     included_.clear();
   }
-  bytes_ += printed.definition.size();
+  bytes_ += bytes;
   ModuleSpec module{.name = module_};
   // A value must have the same bits wherever it is computed, and the compiler would fuse a product into only some of
   // the sums that use it. Without the features that no kernel here needs, it starts sooner.

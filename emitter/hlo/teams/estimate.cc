@@ -97,7 +97,8 @@ double MemoryTime(double bytes, double working_set, const Target& target) {
 }
 
 // Exchanges that do not depend on one another are under way together, but are collected one by one.
-// Half of an exchange's time is the same for any number of blocks, and that is all of a halo's.
+// Half of an exchange's time is the same for any number of blocks, and that is all of a halo's. The rest goes by the
+// number of pairs of blocks.
 double ExchangeTime(const Graph& graph, const Teams& teams, const Target& target) {
   const double crowding = Real(teams.blocks()) / Real(target.multiprocessors);
   std::vector<double> rounds(graph.nodes.size());
@@ -105,7 +106,7 @@ double ExchangeTime(const Graph& graph, const Teams& teams, const Target& target
   for (const auto& node : graph.nodes) {
     for (const Node* operand : node->operands) rounds[node->id] = std::max(rounds[node->id], rounds[operand->id]);
     if (node->op == Op::kCollect) {
-      const double share = node->get<Exchange>().kind == Exchange::Kind::kHalo ? 0.5 : (1 + crowding) / 2;
+      const double share = node->get<Exchange>().kind == Exchange::Kind::kHalo ? 0.5 : (1 + crowding * crowding) / 2;
       most = std::max(most, rounds[node->id] += share);
       count += share;
     }
