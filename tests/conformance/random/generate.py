@@ -7,8 +7,8 @@ from pathlib import Path
 
 import batches
 import control
-import jax
 import grids
+import jax
 import kernels
 import libraries
 import mixtures
