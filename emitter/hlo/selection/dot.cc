@@ -199,10 +199,7 @@ Node* MatrixProduct(Selector& selector, Node* lhs, Node* rhs, ElementType type, 
     lhs = graph.Convert(lhs, result);
     rhs = graph.Convert(rhs, result);
   }
-  if (generate && sizes.k == 1) {
-    return graph.Convert(
-        graph.Call("Multiply", {graph.Broadcast(lhs, dims, {0, 1, 2}), graph.Broadcast(rhs, dims, {0, 1, 2})}), type);
-  }
+  if (generate && sizes.k == 1) return graph.Convert(ShallowProduct(graph, lhs, rhs), type);
   if (generate || !LibraryHas(lhs->shape.type, result))
     return graph.Convert(GeneratedProduct(selector, lhs, rhs), type);
 

@@ -46,6 +46,8 @@ class TeamScope {
   Nodes Get(absl::Span<Node* const> values, const Dims& strides);
   Node* Obtain(const Node* value, int64_t stride);
   Node* Convert(const Node* value, int64_t stride);
+  // Of a value of the new graph that every team has in full.
+  Node* OwnPartOf(Node* whole, int64_t stride);
   void Give(const Node* value, int64_t stride, Node* part);
   // A value of the outer scope's new graph, as a parameter.
   Node* Capture(Node* outer);

@@ -64,8 +64,12 @@ Node* TeamScope::Convert(const Node* value, int64_t stride) {
   }
   if (share != shares_.end() && !chunks_.are_threads)
     return ReduceScatter(graph_, chunks_, share->second.value, share->second.monoid, stride);
-  const Dims& dims = value->shape.dims;
-  return BuildView({dims, DenseStrides(dims)}, nullptr, Get(value, kWhole), /*is_whole=*/true, value->shape, stride);
+  return OwnPartOf(Get(value, kWhole), stride);
+}
+
+Node* TeamScope::OwnPartOf(Node* whole, int64_t stride) {
+  const Dims& dims = whole->shape.dims;
+  return BuildView({dims, DenseStrides(dims)}, nullptr, whole, /*is_whole=*/true, whole->shape, stride);
 }
 
 Node* TeamScope::Capture(Node* outer) {
@@ -155,10 +159,8 @@ Node* TeamScope::BuildRotation(const Node& value, int64_t stride) {
   const int64_t chunk = chunks_.chunk;
   const auto made = made_.find(array);
   const bool is_divided = made != made_.end() && made->second == stride && dims[dimension] == chunks_.members;
-  if (!is_divided || chunks_.are_threads || chunks_.are_padded() || width > chunk) {
-    Node* whole = graph_.Rotate(Get(array, kWhole), dimension, shift);
-    return BuildView({dims, DenseStrides(dims)}, nullptr, whole, /*is_whole=*/true, value.shape, stride);
-  }
+  if (!is_divided || chunks_.are_threads || chunks_.are_padded() || width > chunk)
+    return OwnPartOf(graph_.Rotate(Get(array, kWhole), dimension, shift), stride);
   Node* part = graph_.Reshape(Get(array, stride), {array->elements() / chunks_.members / stride, chunk, stride});
   auto& [before, after] = halos_[{part, width}];
   if (before == nullptr) std::tie(before, after) = Halo(graph_, part, width);

@@ -71,17 +71,7 @@ void GroupBuilder::FinishLoadingAhead(int loads_before) {
   if (std::exchange(has_slow_path_, false) && width_ == 1 && loads_ > loads_before + 1) Add({Statement::LoadFence{}});
 }
 
-// Of a view or a rotation.
 Index GroupBuilder::PositionIn(const Node& view, const Index& index) {
-  if (view.op == Op::kRotate) {
-    const Dims& dims = view.shape.dims;
-    const auto [dimension, shift] = view.get<Rotation>();
-    std::vector<Index> coordinates = space().Coordinates(index, dims);
-    coordinates[dimension] = space().Mod(coordinates[dimension] + shift, dims[dimension]);
-    Index position;
-    for (size_t d = 0; d < dims.size(); ++d) position = position * dims[d] + coordinates[d];
-    return position;
-  }
   const Node* start = view.is_static_view() ? nullptr : view.operands[1];
   return Position(view.get<Strided>(), index, start, view.operands[0]->elements());
 }
@@ -107,10 +97,11 @@ Expr GroupBuilder::Compute(const Node& value, const Index& index) {
     case Op::kIota:
       return Define(value.shape.type, Convert(value.shape.type, ValueOf(index)));
     case Op::kView:
-    case Op::kRotate:
       return Element(value.operands[0], PositionIn(value, index));
     case Op::kPad:
       return Pad(value, index);
+    case Op::kRotate:
+      return Rotate(value, index);
     case Op::kConcatenate:
       return Concatenate(value, index);
     default:
@@ -202,6 +193,16 @@ Expr GroupBuilder::Pad(const Node& value, const Index& index) {
   }
   Expr inside = Element(value.operands[0], position);
   return is_inside ? Define(value.shape.type, Choose(*is_inside, inside, Element(value.operands[1], {}))) : inside;
+}
+
+Expr GroupBuilder::Rotate(const Node& value, const Index& index) {
+  const Dims& dims = value.shape.dims;
+  const auto [dimension, shift] = value.get<Rotation>();
+  std::vector<Index> coordinates = space().Coordinates(index, dims);
+  coordinates[dimension] = space().Mod(coordinates[dimension] + shift, dims[dimension]);
+  Index position;
+  for (size_t d = 0; d < dims.size(); ++d) position = position * dims[d] + coordinates[d];
+  return Element(value.operands[0], position);
 }
 
 Expr GroupBuilder::Concatenate(const Node& value, const Index& index) {

@@ -67,6 +67,7 @@ class GroupBuilder : public Builder {
   Expr LoadElement(const Node* value, const Index& index);
   Expr Elementwise(const Node& value, Exprs operands);
   Expr Pad(const Node& value, const Index& index);
+  Expr Rotate(const Node& value, const Index& index);
   Expr Concatenate(const Node& value, const Index& index);
 
   const Task::Compute& task_;

@@ -30,10 +30,8 @@ Tiling ChooseTiling(const SkinnyProduct& p, const GroupBuilder& builder) {
   t.rows = t.tensor_cores ? 16 : 1;
   // Without tensor cores, the sums of 16 rows need more registers than the threads of a large block have.
   const bool has_registers = !team || most_threads <= kMaxWarps / 2 * kWarpSize;
-  const int64_t most_rows = std::min({CeilPower(p.m), most_threads / 8,
-                                      int64_t{t.tensor_cores  ? 32
-                                              : has_registers ? 16
-                                                              : 8}});
+  const int64_t plain_rows = has_registers ? 16 : 8;
+  const int64_t most_rows = std::min({CeilPower(p.m), most_threads / 8, t.tensor_cores ? 32 : plain_rows});
   while (t.Blocks(p) > (team ? team->blocks : builder.target().multiprocessors)) {
     const bool can_widen = t.group < kMaxGroup && t.columns() < p.n;
     if (t.rows >= most_rows && !can_widen) break;
@@ -93,9 +91,18 @@ class ProductBuilder {
  private:
   bool StoresPacks() const { return !p_.is_transposed && p_.n % each_ == 0 && gates_ == 1; }
 
+  int64_t gate_columns() const { return p_.n / gates_; }
+
+  // Where that gate has the group's element `position`.
+  Index InResult(const Index& position, int gate) {
+    if (gates_ == 1) return position;
+    IndexSpace& space = builder_.space();
+    return space.Strided(space.Rejoined(position), {p_.m, gate_columns()}, {p_.n, 1}) + gate * gate_columns();
+  }
+
   // In tiles, the gates' columns take turns.
   Index ColumnOf(const Index& in_tiles) {
-    return builder_.space().Mod(in_tiles, gates_) * (p_.n / gates_) + builder_.space().Div(in_tiles, gates_);
+    return builder_.space().Mod(in_tiles, gates_) * gate_columns() + builder_.space().Div(in_tiles, gates_);
   }
 
   // Gives the group's elements that the thread finishes. Past the edge they are others, so that it may read ahead.
@@ -107,12 +114,11 @@ class ProductBuilder {
     row_ = space.Div(tile, across) * t_.rows + space.Div(first, t_.columns());
     column_ = space.Mod(tile, across) * t_.columns() + space.Mod(first, t_.columns());
     std::vector<Index> positions;
-    const int64_t columns = p_.n / gates_;
     for (int i = 0; i < each_ / gates_; ++i) {
       const Index y = space.Clamp(row_, p_.m);
       const Index x = StoresPacks() ? space.Clamp(space.Div(column_, each_), p_.n / each_) * each_ + i
-                                    : space.Clamp(space.Div(column_, gates_) + i, columns);
-      positions.push_back(part_ * (p_.m * p_.n) + (p_.is_transposed ? x * p_.m + y : y * columns + x));
+                                    : space.Clamp(space.Div(column_, gates_) + i, gate_columns());
+      positions.push_back(part_ * (p_.m * p_.n) + (p_.is_transposed ? x * p_.m + y : y * gate_columns() + x));
     }
     return positions;
   }
@@ -135,10 +141,9 @@ class ProductBuilder {
     builder_.SetWidth(StoresPacks() ? each_ : 1);
     std::vector<std::pair<const Node*, Index>> pending;
     for (const Node* output : outputs_) {
-      for (const Index& position : positions) {
-        if (SizeOf(output) != builder_.group().elements) continue;
+      if (SizeOf(output) != builder_.group().elements) continue;
+      for (const Index& position : positions)
         pending.emplace_back(output->op == Op::kUpdate ? output->operands.back() : output, position);
-      }
     }
     absl::flat_hash_set<std::pair<const Node*, Index>> seen;
     for (size_t next = 0; next < pending.size(); ++next) {
@@ -195,12 +200,8 @@ class ProductBuilder {
   void Finish(const std::vector<Index>& positions) {
     builder_.SetWidth(StoresPacks() ? each_ : 1);
     for (int i = 0; i < each_; ++i) {
-      const int64_t columns = p_.n / gates_;
-      const Index at = gates_ == 1 ? positions[i]
-                                   : builder_.space().Strided(builder_.space().Rejoined(positions[i / gates_]),
-                                                              {p_.m, columns}, {p_.n, 1}) +
-                                         i % gates_ * columns;
-      builder_.Once(step_.results[0], at, [&] { return Lane(Variable("total"), i); });
+      builder_.Once(step_.results[0], InResult(positions[i / gates_], i % gates_),
+                    [&] { return Lane(Variable("total"), i); });
     }
     if (StoresPacks()) return StoreOutputs(builder_, outputs_, builder_.group().elements, positions[0], each_);
     for (int i = 0; i < each_ / gates_; ++i) {
