@@ -54,12 +54,12 @@ class ConvolutionSearch {
 
   void OfferAll() {
     const ConvolutionProblem& p = problem_;
-    const bool crops = std::ranges::min(p.padding_low) < 0 || std::ranges::min(p.padding_high) < 0;
+    // Engines accept uneven padding that then give a wrong filter gradient (seen in f32 on sm_90).
+    const bool must_copy = std::ranges::min(p.padding_low) < 0 || p.padding_low != p.padding_high;
     const bool pads = p.padding_low != Extents{} || p.padding_high != Extents{};
-    if (!crops) OfferBest(/*copy_pads=*/false);
-    // Few engines take uneven padding, so a copy may be the faster way too.
-    if (pads && (contest_.empty() || p.padding_low != p.padding_high)) OfferBest(/*copy_pads=*/true);
-    if (!crops && contest_.empty()) Offer({}, CUDNN_HEUR_MODE_FALLBACK);
+    if (!must_copy) OfferBest(/*copy_pads=*/false);
+    if (pads && contest_.empty()) OfferBest(/*copy_pads=*/true);
+    if (!must_copy && contest_.empty()) Offer({}, CUDNN_HEUR_MODE_FALLBACK);
     if (pads && contest_.empty()) Offer({.copy_pads = true}, CUDNN_HEUR_MODE_FALLBACK);
     // These take long to plan, so only tuning or need reaches them.
     for (const auto& offer : compiling_) offer();
