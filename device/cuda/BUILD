@@ -12,6 +12,7 @@ NEEDS_TOOLKIT = [] if HAS_CUDA else ["@platforms//:incompatible"]
 
 DRIVER = [
     "capture",
+    "relocation",
     "driver",
     "deferred_cleanup",
 ]

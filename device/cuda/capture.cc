@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 
 #include "absl/container/flat_hash_map.h"
+#include "device/command.h"
 
 namespace thunkrt::cuda {
 namespace {
@@ -70,6 +72,35 @@ std::vector<CUlaunchAttribute> ReadAttributes(CUgraphNode node) {
 
 bool SameAttribute(const CUlaunchAttribute& a, const CUlaunchAttribute& b) {
   return a.id == b.id && std::ranges::equal(a.value.pad, b.value.pad);
+}
+
+template <typename... Fields>
+void AppendWords(std::string& bytes, Fields... fields) {
+  (bytes.append(BytesOf(static_cast<uint64_t>(fields))), ...);
+}
+
+Capture::Image ImageOf(const CUDA_KERNEL_NODE_PARAMS& kernel) {
+  Capture::Image image;
+  if (kernel.kernelParams != nullptr) {
+    // The only way to count them is to ask for one too many.
+    for (size_t i = 0, offset = 0, size = 0;
+         (kernel.func ? driver().cuFuncGetParamInfo(kernel.func, i, &offset, &size)
+                      : driver().cuKernelGetParamInfo(kernel.kern, i, &offset, &size)) == CUDA_SUCCESS;
+         ++i) {
+      image.bytes.resize(image.offsets.emplace_back(offset));
+      image.bytes.append(static_cast<const char*>(kernel.kernelParams[i]), size);
+    }
+  } else if (void** extra = kernel.extra; extra && extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER &&
+                                          extra[2] == CU_LAUNCH_PARAM_BUFFER_SIZE && extra[4] == CU_LAUNCH_PARAM_END) {
+    image.bytes.assign(static_cast<const char*>(extra[1]), *static_cast<size_t*>(extra[3]));
+  }
+  image.is_whole = !image.bytes.empty();
+  image.offsets.push_back(image.bytes.size());
+  image.bytes.resize((image.bytes.size() + 7) / 8 * 8);
+  AppendWords(image.bytes, reinterpret_cast<uintptr_t>(kernel.func), reinterpret_cast<uintptr_t>(kernel.kern),
+              kernel.gridDimX, kernel.gridDimY, kernel.gridDimZ, kernel.blockDimX, kernel.blockDimY, kernel.blockDimZ,
+              kernel.sharedMemBytes);
+  return image;
 }
 
 }  // namespace
@@ -230,6 +261,41 @@ absl::Status Capture::Update(CUgraphExec exec, absl::Span<const CUgraphNode> nod
     }
   }
   return absl::OkStatus();
+}
+
+std::vector<Capture::Image> Capture::Images() const {
+  std::vector<Image> images(nodes_.size());
+  for (size_t i = 0; i < nodes_.size(); ++i) {
+    if (const auto* kernel = std::get_if<CUDA_KERNEL_NODE_PARAMS>(&nodes_[i].parameters)) {
+      images[i] = ImageOf(*kernel);
+    } else if (const auto* fill = std::get_if<CUDA_MEMSET_NODE_PARAMS>(&nodes_[i].parameters)) {
+      AppendWords(images[i].bytes, fill->dst, fill->pitch, fill->value, fill->elementSize, fill->width, fill->height);
+    } else {
+      // A copy may bring addresses from the host.
+      images[i].is_whole = !std::holds_alternative<CUDA_MEMCPY3D>(nodes_[i].parameters);
+    }
+  }
+  return images;
+}
+
+absl::Status Capture::Update(CUgraphExec exec, CUgraphNode copy, size_t index, Image image) const {
+  if (const auto* given = std::get_if<CUDA_MEMSET_NODE_PARAMS>(&nodes_[index].parameters)) {
+    CUDA_MEMSET_NODE_PARAMS fill = *given;
+    std::memcpy(&fill.dst, image.bytes.data(), sizeof fill.dst);
+    return CU(cuGraphExecMemsetNodeSetParams, exec, copy, &fill, context_);
+  }
+  CUDA_KERNEL_NODE_PARAMS kernel = std::get<CUDA_KERNEL_NODE_PARAMS>(nodes_[index].parameters);
+  std::vector<void*> arguments;
+  arguments.reserve(image.offsets.size());
+  for (const size_t offset : image.offsets) arguments.push_back(&image.bytes[offset]);
+  void* extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, image.bytes.data(), CU_LAUNCH_PARAM_BUFFER_SIZE,
+                   &image.offsets.back(), CU_LAUNCH_PARAM_END};
+  if (kernel.kernelParams != nullptr) {
+    kernel.kernelParams = arguments.data();
+  } else {
+    kernel.extra = extra;
+  }
+  return CU(cuGraphExecKernelNodeSetParams, exec, copy, &kernel);
 }
 
 }  // namespace thunkrt::cuda

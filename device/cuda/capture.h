@@ -45,6 +45,18 @@ class Capture {
   bool SameShapeAs(const Capture& other) const;
   absl::Status Update(CUgraphExec exec, absl::Span<const CUgraphNode> nodes) const;
 
+  // All the parameters of one node, as a whole number of 8-byte words.
+  struct Image {
+    // False if they are not known.
+    bool is_whole = true;
+    std::string bytes;
+    // Where each of a kernel's arguments starts, and last where they end.
+    std::vector<size_t> offsets;
+  };
+  std::vector<Image> Images() const;
+  // Gives `copy`, of node `index`, the parameters of an image in which only addresses were changed.
+  absl::Status Update(CUgraphExec exec, CUgraphNode copy, size_t index, Image image) const;
+
  private:
   struct Node {
     // An empty node has none. Kernel arguments point into `graph_`.

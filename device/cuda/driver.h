@@ -34,7 +34,7 @@ namespace thunkrt::cuda {
   F(cuEventCreate) F(cuEventDestroy) F(cuEventElapsedTime) F(cuEventQuery) F(cuEventRecord) F(cuEventSynchronize) \
   F(cuModuleGetFunction) F(cuModuleLoadDataEx) F(cuModuleUnload) \
   F(cuFuncGetAttribute) F(cuFuncGetName) F(cuFuncGetParamInfo) F(cuFuncLoad) F(cuFuncSetAttribute) \
-  F(cuKernelGetName) F(cuLaunchKernelEx) F(cuOccupancyMaxActiveBlocksPerMultiprocessor) F(cuTensorMapEncodeTiled) \
+  F(cuKernelGetName) F(cuKernelGetParamInfo) F(cuLaunchKernelEx) F(cuOccupancyMaxActiveBlocksPerMultiprocessor) F(cuTensorMapEncodeTiled) \
   F(cuGraphAddDependencies) F(cuGraphAddKernelNode) F(cuGraphAddMemcpyNode) F(cuGraphAddMemsetNode) \
   F(cuGraphAddEmptyNode) F(cuGraphAddNode) F(cuGraphConditionalHandleCreate) \
   F(cuGraphCreate) F(cuGraphDestroy) F(cuGraphGetEdges) F(cuGraphGetNodes) F(cuGraphInstantiate) F(cuGraphLaunch) \

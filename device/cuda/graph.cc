@@ -29,6 +29,16 @@ void Discard(std::unique_ptr<Graph> graph, const Context& context) {
   context.Dispose([graph = std::move(graph)] {}, stalls);
 }
 
+// One for each slot that it uses, since a slot's operands move together.
+Addresses AddressesBySlot(const Command& command, Slots slots) {
+  Addresses addresses;
+  for (auto operand = command.operands.begin(); operand != command.operands.end(); ++operand) {
+    if (std::ranges::count(command.operands.begin(), operand, operand->slot, &Operand::slot) == 0)
+      addresses.push_back(static_cast<char*>(slots[operand->slot]) + operand->offset);
+  }
+  return addresses;
+}
+
 class GraphRecording final : public Recording {
  public:
   GraphRecording(const GraphTarget& target, absl::Span<const Command> commands, Slots slots)
@@ -74,10 +84,7 @@ class GraphRecording final : public Recording {
     for (Site& site : graph_->sites) {
       if (std::ranges::none_of(site.command->operands, moved)) continue;
       if (site.capture) {
-        THUNKRT_ASSIGN_OR_RETURN(auto capture, captures.Get(*site.command, slots));
-        if (!capture->SameShapeAs(*site.capture)) return absl::AbortedError("the call enqueues other work");
-        THUNKRT_RETURN_IF_ERROR(capture->Update(exec, site.nodes));
-        Retire(std::exchange(site.capture, std::move(capture)));
+        THUNKRT_RETURN_IF_ERROR(PatchCaptured(site, slots, captures));
       } else {
         THUNKRT_RETURN_IF_ERROR(
             WithKernelParameters(*site.command, slots, [&](const CUDA_KERNEL_NODE_PARAMS* parameters) {
@@ -85,6 +92,23 @@ class GraphRecording final : public Recording {
             }));
       }
     }
+    return absl::OkStatus();
+  }
+
+  absl::Status PatchCaptured(Site& site, Slots slots, Captures& captures) {
+    const Addresses addresses = AddressesBySlot(*site.command, slots);
+    if (site.relocation.Covers(addresses))
+      return site.relocation.Apply(*site.capture, addresses, graph_->exec.get(), site.nodes);
+    THUNKRT_ASSIGN_OR_RETURN(auto capture, captures.Get(*site.command, slots));
+    if (!capture->SameShapeAs(*site.capture)) return absl::AbortedError("the call enqueues other work");
+    THUNKRT_RETURN_IF_ERROR(capture->Update(graph_->exec.get(), site.nodes));
+    // The embedder's code may do anything with an address.
+    if (const auto* call = site.command->get<Command::Call>(); call && !call->foreign) {
+      std::vector<void*> old_slots;
+      bound_.WriteInto(old_slots);
+      site.relocation.Learn(*site.capture, AddressesBySlot(*site.command, old_slots), *capture, addresses);
+    }
+    Retire(std::exchange(site.capture, std::move(capture)));
     return absl::OkStatus();
   }
 

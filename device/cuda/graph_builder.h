@@ -11,6 +11,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "device/cuda/capture.h"
 #include "device/cuda/driver.h"
+#include "device/cuda/relocation.h"
 #include "device/device.h"
 
 namespace thunkrt::cuda {
@@ -41,6 +42,7 @@ struct Site {
   Nodes nodes;
   // Null for a Launch.
   std::shared_ptr<const Capture> capture;
+  Relocation relocation;
 };
 
 // What it takes to give a graph's nodes new addresses, and to destroy it.
