@@ -15,6 +15,11 @@ constexpr int64_t kMaxSmallSlotBytes = int64_t{4} << 20;
 constexpr int64_t kMaxSmallPoolBytes = int64_t{64} << 20;
 // Overlap gives way where it would take more than twice the memory, and more than this.
 constexpr int64_t kFreeOverlapBytes = int64_t{8} << 20;
+// Past this and a twentieth of the memory, overlap gives way.
+constexpr int64_t kMaxOverlapBytes = 16 << 20;
+// Repacking takes quadratic time, and must not overflow.
+constexpr size_t kMaxRepackedSlots = 4096;
+constexpr int64_t kMaxRepackedBytes = int64_t{1} << 48;
 // How many free blocks a small slot looks at, the most recently freed first.
 constexpr int kMaxCandidates = 64;
 
@@ -121,6 +126,30 @@ class OrderedPool {
   int64_t top_ = 0;
 };
 
+// Taking slots as they come leaves gaps. This places the largest first, each as low as those that are live with it
+// allow, and keeps that layout if it is under `bytes`. Gives the size.
+int64_t Repack(std::vector<int32_t> slots, absl::Span<const int64_t> slot_bytes, const std::vector<Lifetime>& lifetimes,
+               int64_t bytes, std::vector<int64_t>& offsets) {
+  if (bytes <= kFreeOverlapBytes || bytes > kMaxRepackedBytes || slots.size() > kMaxRepackedSlots) return bytes;
+  std::ranges::stable_sort(slots, std::greater(), [&](int32_t slot) { return slot_bytes[slot]; });
+  // Offsets and slots, in order.
+  std::vector<std::pair<int64_t, int32_t>> placed;
+  int64_t top = 0;
+  for (const int32_t slot : slots) {
+    int64_t offset = 0;
+    for (const auto& [start, other] : placed) {
+      if (start >= offset + slot_bytes[slot]) break;
+      if (lifetimes[other].begin <= lifetimes[slot].end && lifetimes[slot].begin <= lifetimes[other].end)
+        offset = std::max(offset, start + RoundUp(slot_bytes[other], kMaxAlignment));
+    }
+    placed.insert(std::ranges::upper_bound(placed, std::pair(offset, slot)), {offset, slot});
+    top = std::max(top, offset + RoundUp(slot_bytes[slot], kMaxAlignment));
+  }
+  if (top >= bytes) return bytes;
+  for (const auto& [offset, slot] : placed) offsets[slot] = offset;
+  return top;
+}
+
 ArenaLayout PlaceSlots(const Block& commands, absl::Span<const int64_t> slot_bytes, int32_t first_scratch_slot,
                        bool compact, LiveRanges ranges) {
   const std::vector<Lifetime> lifetimes = FindLifetimes(commands, slot_bytes, first_scratch_slot);
@@ -134,6 +163,7 @@ ArenaLayout PlaceSlots(const Block& commands, absl::Span<const int64_t> slot_byt
   std::ranges::sort(events);
 
   PackedPool packed;
+  std::vector<int32_t> packed_slots;
   OrderedPool ordered(commands, slot_bytes.size(), ranges.split_from());
   std::vector<std::optional<OrderedPool::Piece>> pieces(slot_bytes.size());
   ArenaLayout layout{.offsets = std::vector<int64_t>(slot_bytes.size()), .ranges = std::move(ranges)};
@@ -146,12 +176,14 @@ ArenaLayout PlaceSlots(const Block& commands, absl::Span<const int64_t> slot_byt
       ordered.Give(slot, *pieces[slot]);
     } else {
       packed.Give(layout.offsets[slot], bytes);
+      packed_slots.push_back(slot);
     }
   }
+  const int64_t packed_bytes = Repack(std::move(packed_slots), slot_bytes, lifetimes, packed.bytes(), layout.offsets);
   for (int32_t slot = 0; slot < slot_bytes.size(); ++slot) {
-    if (pieces[slot]) layout.offsets[slot] = packed.bytes() + pieces[slot]->offset;
+    if (pieces[slot]) layout.offsets[slot] = packed_bytes + pieces[slot]->offset;
   }
-  layout.bytes = packed.bytes() + ordered.bytes();
+  layout.bytes = packed_bytes + ordered.bytes();
   return layout;
 }
 
@@ -160,7 +192,8 @@ ArenaLayout ChooseLayout(const Block& commands, absl::Span<const int64_t> slot_b
   ArenaLayout layout = PlaceSlots(commands, slot_bytes, first_scratch_slot, compact, ranges);
   if (compact || layout.bytes <= kFreeOverlapBytes) return layout;
   ArenaLayout smallest = PlaceSlots(commands, slot_bytes, first_scratch_slot, /*compact=*/true, ranges);
-  return layout.bytes / 2 > smallest.bytes ? smallest : layout;
+  const int64_t extra = layout.bytes - smallest.bytes;
+  return extra > smallest.bytes || extra > kMaxOverlapBytes + smallest.bytes / 20 ? smallest : layout;
 }
 
 }  // namespace
