@@ -150,6 +150,8 @@ proto::Thunk ToMessage(const GemmSpec& spec) {
   gemm.set_out(NameOf(spec.out));
   gemm.set_c(NameOf(spec.c));
   gemm.set_bias(NameOf(spec.bias));
+  gemm.set_lhs_scale(NameOf(spec.lhs_scale));
+  gemm.set_rhs_scale(NameOf(spec.rhs_scale));
   gemm.set_transpose_lhs(spec.transpose_lhs);
   gemm.set_transpose_rhs(spec.transpose_rhs);
   if (spec.alpha.real() != 1) gemm.set_alpha(spec.alpha.real());
@@ -176,6 +178,43 @@ proto::Thunk ToMessage(const GemmSpec& spec) {
   SetStrides(spec.rhs_strides, gemm, &proto::Gemm::mutable_rhs_strides);
   SetStrides(spec.out_strides, gemm, &proto::Gemm::mutable_out_strides);
   SetStrides(spec.c_strides, gemm, &proto::Gemm::mutable_c_strides);
+  return thunk;
+}
+
+proto::Thunk ToMessage(const GroupedGemmSpec& spec) {
+  proto::Thunk thunk;
+  proto::GroupedGemm& gemm = *thunk.mutable_grouped_gemm();
+  gemm.set_kind(static_cast<proto::GroupedGemm::Kind>(spec.kind));
+  gemm.set_lhs(NameOf(spec.lhs));
+  gemm.set_rhs(NameOf(spec.rhs));
+  gemm.set_group_sizes(NameOf(spec.group_sizes));
+  gemm.set_out(NameOf(spec.out));
+  gemm.set_transpose_rhs(spec.transpose_rhs);
+  gemm.set_allow_tf32(spec.allow_tf32);
+  return thunk;
+}
+
+proto::Thunk ToMessage(const AttentionSpec& spec) {
+  proto::Thunk thunk;
+  proto::Attention& attention = *thunk.mutable_attention();
+  if (spec.out_gradient || spec.query_gradient || spec.key_gradient || spec.value_gradient)
+    attention.set_kind(proto::Attention::BACKWARD);
+  attention.set_query(NameOf(spec.query));
+  attention.set_key(NameOf(spec.key));
+  attention.set_value(NameOf(spec.value));
+  attention.set_out(NameOf(spec.out));
+  attention.set_statistics(NameOf(spec.statistics));
+  attention.set_bias(NameOf(spec.bias));
+  attention.set_mask(NameOf(spec.mask));
+  attention.set_key_lengths(NameOf(spec.key_lengths));
+  attention.set_out_gradient(NameOf(spec.out_gradient));
+  attention.set_query_gradient(NameOf(spec.query_gradient));
+  attention.set_key_gradient(NameOf(spec.key_gradient));
+  attention.set_value_gradient(NameOf(spec.value_gradient));
+  attention.set_causal(spec.causal);
+  if (spec.scale) attention.set_scale(*spec.scale);
+  if (spec.hidden_score) attention.set_hidden_score(*spec.hidden_score);
+  attention.set_allow_tf32(spec.allow_tf32);
   return thunk;
 }
 

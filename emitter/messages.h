@@ -14,6 +14,8 @@ std::string NameOf(BufferRef buffer);
 proto::Module ToMessage(const ModuleSpec& spec);
 proto::Thunk ToMessage(const KernelSpec& spec);
 proto::Thunk ToMessage(const GemmSpec& spec);
+proto::Thunk ToMessage(const GroupedGemmSpec& spec);
+proto::Thunk ToMessage(const AttentionSpec& spec);
 proto::Thunk ToMessage(const FftSpec& spec);
 proto::Thunk ToMessage(const ConvolutionSpec& spec);
 proto::Thunk ToMessage(const TriangularSolveSpec& spec);

@@ -291,6 +291,8 @@ absl::Status ProgramBuilder::Kernel(const KernelSpec& kernel) {
 }
 
 absl::Status ProgramBuilder::Gemm(const GemmSpec& gemm) { return state_->Add(ToMessage(gemm)); }
+absl::Status ProgramBuilder::GroupedGemm(const GroupedGemmSpec& gemm) { return state_->Add(ToMessage(gemm)); }
+absl::Status ProgramBuilder::Attention(const AttentionSpec& attention) { return state_->Add(ToMessage(attention)); }
 absl::Status ProgramBuilder::Fft(const FftSpec& fft) { return state_->Add(ToMessage(fft)); }
 absl::Status ProgramBuilder::Convolution(const ConvolutionSpec& convolution) {
   return state_->Add(ToMessage(convolution));

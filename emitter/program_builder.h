@@ -69,6 +69,8 @@ class ProgramBuilder {
 
   absl::Status Kernel(const KernelSpec& kernel);
   absl::Status Gemm(const GemmSpec& gemm);
+  absl::Status GroupedGemm(const GroupedGemmSpec& gemm);
+  absl::Status Attention(const AttentionSpec& attention);
   absl::Status Fft(const FftSpec& fft);
   absl::Status Convolution(const ConvolutionSpec& convolution);
   absl::Status TriangularSolve(const TriangularSolveSpec& solve);

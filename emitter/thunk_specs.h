@@ -160,6 +160,28 @@ struct GemmSpec {
   Strides lhs_strides, rhs_strides, out_strides, c_strides;
   // In place of `sizes`.
   std::optional<SizedSizes> sized;
+  // Optional, for 8-bit floats.
+  BufferRef lhs_scale, rhs_scale;
+};
+
+struct GroupedGemmSpec {
+  enum class Kind : uint8_t { kRows, kSums };
+
+  Kind kind = Kind::kRows;
+  BufferRef lhs, rhs, group_sizes, out;
+  bool transpose_rhs = false;
+  bool allow_tf32 = false;
+};
+
+// It computes the gradients if it is given any.
+struct AttentionSpec {
+  BufferRef query, key, value, out;
+  // Optional.
+  BufferRef statistics, bias, mask, key_lengths;
+  bool causal = false;
+  std::optional<float> scale, hidden_score;
+  bool allow_tf32 = false;
+  BufferRef out_gradient, query_gradient, key_gradient, value_gradient;
 };
 
 struct FftSpec {

@@ -43,6 +43,8 @@ cc_library(
         "//format:literal",
         "//format:program_file",
         "//format:program_proto",
+        "//thunks/kernels:attention_arguments",
+        "//thunks/kernels:tile_source",
     ],
     # Nothing refers to a kind but its own registration.
     alwayslink = True,

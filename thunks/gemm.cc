@@ -20,12 +20,13 @@ constexpr int64_t kMaxSize = std::numeric_limits<int32_t>::max();
 
 struct GemmUses {
   Use lhs, rhs, out;
-  std::optional<Use> c, bias;
+  std::optional<Use> c, bias, lhs_scale, rhs_scale;
 
   std::vector<Use> All() const {
     std::vector<Use> all = {lhs, rhs, out};
-    if (c) all.push_back(*c);
-    if (bias) all.push_back(*bias);
+    for (const std::optional<Use>& use : {c, bias, lhs_scale, rhs_scale}) {
+      if (use) all.push_back(*use);
+    }
     return all;
   }
 };
@@ -43,6 +44,9 @@ class GemmThunk final : public Thunk {
   std::string Describe() const override {
     std::string sum = absl::StrCat(Factor(problem_.alpha), uses_.lhs.buffer->name, problem_.transpose_lhs ? "^T " : " ",
                                    uses_.rhs.buffer->name, problem_.transpose_rhs ? "^T" : "");
+    for (const std::optional<Use>& scale : {uses_.lhs_scale, uses_.rhs_scale}) {
+      if (scale) absl::StrAppend(&sum, " * ", scale->buffer->name);
+    }
     if (problem_.beta != 0.0)
       absl::StrAppend(&sum, " + ", Factor(problem_.beta), uses_.c.value_or(uses_.out).buffer->name);
     return absl::StrCat(uses_.out.buffer->name, " = ", DescribeEpilogue(sum, uses_.bias, problem_.activation));
@@ -53,7 +57,9 @@ class GemmThunk final : public Thunk {
                                 .rhs = ForLibrary(uses_.rhs),
                                 .c = ForLibrary(uses_.c),
                                 .bias = ForLibrary(uses_.bias),
-                                .out = ForLibrary(uses_.out)};
+                                .out = ForLibrary(uses_.out),
+                                .lhs_scale = ForLibrary(uses_.lhs_scale),
+                                .rhs_scale = ForLibrary(uses_.rhs_scale)};
     if (lowering.sizes_vary) THUNKRT_RETURN_IF_ERROR(lowering.stream.libraries().Preload(problem_));
     if (problem_.m == 0 || problem_.n == 0 || problem_.batch == 0) return absl::OkStatus();
     if (problem_.k == 0 || problem_.alpha == 0.0)
@@ -73,14 +79,25 @@ class GemmThunk final : public Thunk {
 
 absl::Status CheckTypes(const GemmUses& uses) {
   const ElementType type = uses.lhs.shape().type, out = uses.out.shape().type;
-  if (uses.rhs.shape().type != type) {
+  const auto is_fp8 = [](ElementType t) { return t == ElementType::kF8E4M3FN || t == ElementType::kF8E5M2; };
+  if (uses.rhs.shape().type != type && !(is_fp8(type) && is_fp8(uses.rhs.shape().type))) {
     return Invalid(WithShape(uses.lhs), " but ", WithShape(uses.rhs), "; they must be of one type");
   }
   const bool floating = IsFloat(RealType(type)) && !IsMinifloat(type);
-  if (floating ? out != type && out != SumType(type) : type != ElementType::kS8 || out != ElementType::kS32) {
+  const bool fits = is_fp8(type) ? SumType(out) == ElementType::kF32 && !IsMinifloat(out)
+                    : floating   ? out == type || out == SumType(type)
+                                 : type == ElementType::kS8 && out == ElementType::kS32;
+  if (!fits) {
     return Invalid(WithShape(uses.lhs), " and ", WithShape(uses.out),
                    ", but a Gemm multiplies f16 or bf16 into the same type or f32; f32, f64, c64 or c128 into the same "
-                   "type; or s8 into s32");
+                   "type; f8e4m3fn and f8e5m2 into f16, bf16 or f32; or s8 into s32");
+  }
+  for (const std::optional<Use>& scale : {uses.lhs_scale, uses.rhs_scale}) {
+    if (!scale) continue;
+    if (!is_fp8(type)) return Invalid(*scale, " is given but ", WithShape(uses.lhs), "; only 8-bit floats have scales");
+    if (scale->shape().type != ElementType::kF32 || scale->shape().elements() != 1)
+      return Invalid(WithShape(*scale), " but must be one f32");
+    THUNKRT_RETURN_IF_ERROR(CheckDisjoint(uses.out, *scale));
   }
   if (uses.c && uses.c->shape().type != out) {
     return Invalid(WithShape(*uses.c), " but ", WithShape(uses.out), "; they must be of one type");
@@ -247,12 +264,16 @@ ThunkOrError MakeGemm(const proto::Thunk& thunk, Scope& scope, std::vector<Thunk
   THUNKRT_ASSIGN_OR_RETURN(uses.lhs, scope.Find("lhs", gemm.lhs(), Access::kRead));
   THUNKRT_ASSIGN_OR_RETURN(uses.rhs, scope.Find("rhs", gemm.rhs(), Access::kRead));
   THUNKRT_ASSIGN_OR_RETURN(uses.out, scope.Find("out", gemm.out(), Access::kWrite));
-  if (!gemm.c().empty()) {
-    THUNKRT_ASSIGN_OR_RETURN(uses.c, scope.Find("c", gemm.c(), Access::kRead));
+  for (const auto& [field, name, use] : {std::tuple("c", gemm.c(), &uses.c),
+                                         {"lhs_scale", gemm.lhs_scale(), &uses.lhs_scale},
+                                         {"rhs_scale", gemm.rhs_scale(), &uses.rhs_scale}}) {
+    if (name.empty()) continue;
+    THUNKRT_ASSIGN_OR_RETURN(*use, scope.Find(field, name, Access::kRead));
   }
   THUNKRT_RETURN_IF_ERROR(CheckTypes(uses));
 
   GemmProblem problem{.type = uses.lhs.shape().type,
+                      .rhs_type = uses.rhs.shape().type,
                       .out_type = uses.out.shape().type,
                       .transpose_lhs = gemm.transpose_lhs(),
                       .transpose_rhs = gemm.transpose_rhs(),

@@ -1,6 +1,7 @@
 #include "thunks/library_use.h"
 
 #include "base/status.h"
+#include "device/device.h"
 
 namespace thunkrt {
 
@@ -25,6 +26,19 @@ absl::StatusOr<std::optional<Use>> FindBias(const Scope& scope, std::string_view
   }
   THUNKRT_RETURN_IF_ERROR(CheckDisjoint(out, bias));
   return bias;
+}
+
+absl::Status LaunchOwnKernel(std::string_view source, const std::string& name, const LaunchRequest& request,
+                             absl::Span<const LaunchArgument> arguments, Lowering& lowering) {
+  const bool is_empty = (request.grid ? Volume(*request.grid) : request.elements) == 0;
+  if (is_empty && !lowering.sizes_vary) return absl::OkStatus();
+  Device& device = lowering.stream.device();
+  THUNKRT_ASSIGN_OR_RETURN(auto kernel, device.Builtin(source, name));
+  if (is_empty) return absl::OkStatus();
+  THUNKRT_ASSIGN_OR_RETURN(const LaunchDimensions dimensions,
+                           ChooseLaunch(request, device.description().limits, kernel->limits));
+  lowering.Add(MakeLaunch(std::move(kernel), dimensions, arguments, /*waits=*/true));
+  return absl::OkStatus();
 }
 
 std::string DescribeEpilogue(std::string sum, const std::optional<Use>& bias, Activation activation) {

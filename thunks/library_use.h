@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "device/library/problem.h"
+#include "thunks/lowering.h"
 #include "thunks/scope.h"
 
 namespace thunkrt {
@@ -23,6 +24,10 @@ absl::StatusOr<Activation> CheckActivation(int number);
 // what is counted.
 absl::StatusOr<std::optional<Use>> FindBias(const Scope& scope, std::string_view name, const Use& out, int64_t count,
                                             std::string_view what);
+
+// For operations whose kernels are thunkrt's own. An empty launch only loads the kernel, if other sizes may need it.
+absl::Status LaunchOwnKernel(std::string_view source, const std::string& name, const LaunchRequest& request,
+                             absl::Span<const LaunchArgument> arguments, Lowering& lowering);
 
 // "relu(sum + bias)"
 std::string DescribeEpilogue(std::string sum, const std::optional<Use>& bias, Activation activation);

@@ -16,10 +16,10 @@ std::string Text(std::complex<double> x) {
 }  // namespace
 
 std::string GemmProblem::ToString() const {
-  return absl::StrCat("gemm of ", type, " into ", out_type, " m ", m, " n ", n, " k ", k, " batch ", batch,
-                      transpose_lhs ? " transpose_lhs" : "", transpose_rhs ? " transpose_rhs" : "", " strides ",
-                      Text(lhs), " ", Text(rhs), " ", Text(c), " ", Text(out), " alpha ", Text(alpha), " beta ",
-                      Text(beta), KeyText(activation, allow_tf32));
+  return absl::StrCat("gemm of ", type, rhs_type == type ? "" : absl::StrCat(" and ", rhs_type), " into ", out_type,
+                      " m ", m, " n ", n, " k ", k, " batch ", batch, transpose_lhs ? " transpose_lhs" : "",
+                      transpose_rhs ? " transpose_rhs" : "", " strides ", Text(lhs), " ", Text(rhs), " ", Text(c), " ",
+                      Text(out), " alpha ", Text(alpha), " beta ", Text(beta), KeyText(activation, allow_tf32));
 }
 
 GemmProblem FoldBatch(GemmProblem problem) {

@@ -24,6 +24,8 @@ struct GemmOperands {
   // Optional.
   Operand bias;
   Operand out;
+  // Optional, and only for 8-bit floats: one f32 each, which multiplies the product.
+  Operand lhs_scale, rhs_scale;
 };
 
 // out[batch, m, n] = activation(alpha * op(lhs)[batch, m, k] * op(rhs)[batch, k, n] + beta * c + bias[n])
@@ -31,8 +33,9 @@ struct GemmProblem {
   static constexpr std::string_view kName = "Gemm";
   using Operands = GemmOperands;
 
-  // Of lhs and rhs.
+  // Of lhs, and of rhs, which differs only if both are 8-bit floats.
   ElementType type = ElementType::kF32;
+  ElementType rhs_type = type;
   // Of c, bias and out.
   ElementType out_type = ElementType::kF32;
   int64_t m = 0;

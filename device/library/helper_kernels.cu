@@ -44,10 +44,11 @@ __device__ inline int64_t TakeRemainder(int64_t& index, int64_t size) {
   return whole - index * size;
 }
 
-// `sum`, `c` and `bias` may be null, and `c` may be `out`.
+// `sum`, `c`, `bias` and the scales may be null, and `c` may be `out`.
 template <typename T>
-__global__ void FinishGemm(const Math<T>* sum, const T* c, const T* bias, T* out, FinishShape shape, Math<T> alpha,
-                           Math<T> beta, int activation) {
+__global__ void FinishGemm(const Math<T>* sum, const T* c, const T* bias, const float* lhs_scale,
+                           const float* rhs_scale, T* out, FinishShape shape, Math<T> alpha, Math<T> beta,
+                           int activation) {
   WaitForInputs();
   int64_t batch = GlobalThread();
   const int64_t column = TakeRemainder(batch, shape.columns);
@@ -56,6 +57,8 @@ __global__ void FinishGemm(const Math<T>* sum, const T* c, const T* bias, T* out
   const auto at = [&](Strides strides) { return batch * strides.batch + row * strides.row + column; };
   Math<T> x{};
   if (sum) x = alpha * sum[at(shape.sum)];
+  if (sum && lhs_scale) x = x * *lhs_scale;
+  if (sum && rhs_scale) x = x * *rhs_scale;
   if (c) x = x + beta * Math<T>(c[at(shape.c)]);
   if (bias) x = x + Math<T>(bias[column]);
   out[at(shape.out)] = T(Activate(x, activation));
@@ -86,8 +89,8 @@ __global__ void AddBiasAndActivate(Pack<T, kCount>* data, const T* bias, int64_t
   data[GlobalThread()] = pack;
 }
 
-template <typename T>
-__global__ void CopyWindow(const T* from, T* to, int64_t elements, Window window) {
+template <typename From, typename T>
+__global__ void CopyWindow(const From* from, T* to, int64_t elements, Window window) {
   WaitForInputs();
   if (GlobalThread() >= elements) return;
   int64_t index = GlobalThread();
@@ -99,7 +102,7 @@ __global__ void CopyWindow(const T* from, T* to, int64_t elements, Window window
     inside &= position >= 0 && position < window.from_dims[d];
     if (inside) offset += position * window.from_strides[d];
   }
-  to[GlobalThread()] = inside ? from[offset] : T{};
+  to[GlobalThread()] = inside ? T(from[offset]) : T{};
 }
 
 // All of a thread's loads come before its stores, so that enough are in flight to fill the memory bus.

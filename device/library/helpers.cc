@@ -13,21 +13,6 @@ namespace {
 static_assert(helper::kRelu == static_cast<int>(Activation::kRelu));
 static_assert(helper::kGelu == static_cast<int>(Activation::kGelu));
 
-std::string KernelType(ElementType type) {
-  switch (type) {
-    case ElementType::kS8:
-      return "signed char";
-    case ElementType::kS32:
-      return "int";
-    case ElementType::kF32:
-      return "float";
-    case ElementType::kF64:
-      return "double";
-    default:
-      return absl::StrCat("thunkrt::", type);
-  }
-}
-
 LaunchArgument ReadOrNull(const Operand& operand) {
   if (IsPresent(operand)) return operand.With(Access::kRead);
   return BytesOf<void*>(nullptr);
@@ -45,6 +30,10 @@ std::string HelperName(std::string_view kernel, std::string_view parameters) {
 
 std::string PackedType(ElementType type, int64_t pack_bytes) {
   return absl::StrCat(KernelType(type), ", ", pack_bytes / ByteSize(type));
+}
+
+std::string CopiedTypes(ElementType from, ElementType to) {
+  return absl::StrCat(KernelType(from), ", ", KernelType(to));
 }
 
 // A small array is done soonest with a thread for each element.
@@ -68,7 +57,31 @@ helper::Window InputWindow(ConvolutionProblem problem, const Extents& from, cons
   return window;
 }
 
+// The same problem with each 16 bytes of neighbouring channels as one element, if they divide so.
+ConvolutionProblem WithWideChannels(ConvolutionProblem problem) {
+  const int64_t each = ByteSize(ElementType::kC128) / ByteSize(problem.type);
+  if (!problem.channels_last || problem.input_channels % each != 0) return problem;
+  problem.type = ElementType::kC128;
+  problem.input_channels /= each;
+  return problem;
+}
+
 }  // namespace
+
+std::string KernelType(ElementType type) {
+  switch (type) {
+    case ElementType::kS8:
+      return "signed char";
+    case ElementType::kS32:
+      return "int";
+    case ElementType::kF32:
+      return "float";
+    case ElementType::kF64:
+      return "double";
+    default:
+      return absl::StrCat("thunkrt::", type);
+  }
+}
 
 std::string ScalarBytes(ElementType type, std::complex<double> value) {
   HostArray scalar(Shape{.type = type});
@@ -95,9 +108,9 @@ absl::Status Helpers::FinishGemm(const GemmProblem& problem, const GemmOperands&
   const Operand& c = problem.beta != 0.0 && !IsPresent(operands.c) ? operands.out : operands.c;
   const ElementType sum_type = SumType(problem.type);
   return Launch("FinishGemm", KernelType(problem.out_type), problem.batch * problem.m * problem.n,
-                {ReadOrNull(sum), ReadOrNull(c), ReadOrNull(operands.bias), operands.out, BytesOf(shape),
-                 ScalarBytes(sum_type, problem.alpha), ScalarBytes(sum_type, problem.beta),
-                 BytesOf(static_cast<int>(problem.activation))});
+                {ReadOrNull(sum), ReadOrNull(c), ReadOrNull(operands.bias), ReadOrNull(operands.lhs_scale),
+                 ReadOrNull(operands.rhs_scale), operands.out, BytesOf(shape), ScalarBytes(sum_type, problem.alpha),
+                 ScalarBytes(sum_type, problem.beta), BytesOf(static_cast<int>(problem.activation))});
 }
 
 absl::Status Helpers::AddBiasAndActivate(ElementType type, const Operand& data, const Operand& bias, int64_t channels,
@@ -112,8 +125,11 @@ absl::Status Helpers::AddBiasAndActivate(ElementType type, const Operand& data, 
 
 absl::Status Helpers::LoadForGemm(Device& device, const GemmProblem& problem) {
   const ElementType out = problem.out_type;
-  std::vector<std::string> names = {HelperName("FinishGemm", KernelType(out)),
-                                    HelperName("CopyWindow", KernelType(problem.type))};
+  std::vector<std::string> names = {HelperName("FinishGemm", KernelType(out))};
+  for (const ElementType type : {problem.type, problem.rhs_type}) {
+    names.push_back(HelperName("CopyWindow", CopiedTypes(type, type)));
+    if (IsMinifloat(type)) names.push_back(HelperName("CopyWindow", CopiedTypes(type, ElementType::kBF16)));
+  }
   if (!IsInteger(out) && out == SumType(problem.type)) {
     for (const int64_t bytes : {ByteSize(out), int64_t{16}}) {
       names.push_back(HelperName("AddBiasAndActivate", PackedType(out, bytes)));
@@ -128,21 +144,23 @@ absl::Status Helpers::FinishConvolution(const ConvolutionProblem& problem, const
                             problem.output_tensor().strides[1], problem.activation);
 }
 
-absl::Status Helpers::CopyWindow(ElementType type, const Operand& from, const Operand& to,
-                                 const helper::Window& window) {
-  const int64_t elements = to.bytes / ByteSize(type);
-  return Launch("CopyWindow", KernelType(type), elements,
+absl::Status Helpers::CopyWindow(ElementType type, const Operand& from, const Operand& to, const helper::Window& window,
+                                 std::optional<ElementType> wider) {
+  const int64_t elements = to.bytes / ByteSize(wider.value_or(type));
+  return Launch("CopyWindow", CopiedTypes(type, wider.value_or(type)), elements,
                 {from.With(Access::kRead), to.With(Access::kWrite), BytesOf(elements), BytesOf(window)});
 }
 
 absl::Status Helpers::Pad(const ConvolutionProblem& problem, const Operand& input, const Extents& padded_size,
                           const Operand& padded) {
-  return CopyWindow(problem.type, input, padded, InputWindow(problem, problem.input, padded_size, -1));
+  const ConvolutionProblem wide = WithWideChannels(problem);
+  return CopyWindow(wide.type, input, padded, InputWindow(wide, wide.input, padded_size, -1));
 }
 
 absl::Status Helpers::Unpad(const ConvolutionProblem& problem, const Operand& padded, const Extents& padded_size,
                             const Operand& input) {
-  return CopyWindow(problem.type, padded, input, InputWindow(problem, padded_size, problem.input, 1));
+  const ConvolutionProblem wide = WithWideChannels(problem);
+  return CopyWindow(wide.type, padded, input, InputWindow(wide, padded_size, wide.input, 1));
 }
 
 absl::Status Helpers::Normalize(const FftProblem& problem, const Operand& data) {

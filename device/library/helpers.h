@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -35,9 +36,11 @@ class Helpers {
   // Loads every kernel that a Gemm of these types may need, whatever its sizes. It adds no command.
   static absl::Status LoadForGemm(Device& device, const GemmProblem& problem);
 
-  // Pads, crops and transposes; see helper::Window.
-  absl::Status CopyWindow(ElementType type, const Operand& from, const Operand& to, const helper::Window& window);
-  // Between a convolution's input and a copy of it that has the padding applied, in either direction.
+  // Pads, crops and transposes; see helper::Window. `to` may be of a wider type.
+  absl::Status CopyWindow(ElementType type, const Operand& from, const Operand& to, const helper::Window& window,
+                          std::optional<ElementType> wider = std::nullopt);
+  // Between a convolution's input and a copy of it that has the padding applied, in either direction. Both are aligned
+  // to 16 bytes.
   absl::Status Pad(const ConvolutionProblem& problem, const Operand& input, const Extents& padded_size,
                    const Operand& padded);
   absl::Status Unpad(const ConvolutionProblem& problem, const Operand& padded, const Extents& padded_size,
@@ -66,6 +69,8 @@ class Helpers {
   CommandSink& sink_;
 };
 
+// Its name in a kernel's source.
+std::string KernelType(ElementType type);
 // `value` as the bytes of one element of `type`, which is a SumType().
 std::string ScalarBytes(ElementType type, std::complex<double> value);
 

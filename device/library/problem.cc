@@ -11,7 +11,7 @@ std::string_view Name(Activation activation) {
 }
 
 ElementType SumType(ElementType type) {
-  if (type == ElementType::kF16 || type == ElementType::kBF16) return ElementType::kF32;
+  if (IsFloat(type) && ByteSize(type) < 4) return ElementType::kF32;
   return type == ElementType::kS8 ? ElementType::kS32 : type;
 }
 

@@ -74,6 +74,7 @@ void AddGemm(ProgramBuilder& builder, const nb::dict& fields) {
   const Fields read(fields);
   GemmSpec spec{.activation = read.Choice<Epilogue>("activation")};
   read("lhs", spec.lhs)("rhs", spec.rhs)("out", spec.out)("c", spec.c)("bias", spec.bias);
+  read("lhs_scale", spec.lhs_scale)("rhs_scale", spec.rhs_scale);
   read("transpose_lhs", spec.transpose_lhs)("transpose_rhs", spec.transpose_rhs);
   read("alpha", spec.alpha)("beta", spec.beta)("allow_tf32", spec.allow_tf32);
   std::optional<std::array<SizeExpr, 4>> sizes;
@@ -93,6 +94,25 @@ void AddGemm(ProgramBuilder& builder, const nb::dict& fields) {
     ReadEither(given.second, strides->batch, strides->sized_batch);
   }
   Check(builder.Gemm(spec));
+}
+
+void AddGroupedGemm(ProgramBuilder& builder, const nb::dict& fields) {
+  const Fields read(fields);
+  GroupedGemmSpec spec{.kind = read.Choice<GroupedGemmSpec::Kind>("kind")};
+  read("lhs", spec.lhs)("rhs", spec.rhs)("group_sizes", spec.group_sizes)("out", spec.out);
+  read("transpose_rhs", spec.transpose_rhs)("allow_tf32", spec.allow_tf32);
+  Check(builder.GroupedGemm(spec));
+}
+
+void AddAttention(ProgramBuilder& builder, const nb::dict& fields) {
+  const Fields read(fields);
+  AttentionSpec spec;
+  read("query", spec.query)("key", spec.key)("value", spec.value)("out", spec.out)("statistics", spec.statistics);
+  read("bias", spec.bias)("mask", spec.mask)("key_lengths", spec.key_lengths)("causal", spec.causal);
+  read("scale", spec.scale)("hidden_score", spec.hidden_score)("allow_tf32", spec.allow_tf32);
+  read("out_gradient", spec.out_gradient)("query_gradient", spec.query_gradient);
+  read("key_gradient", spec.key_gradient)("value_gradient", spec.value_gradient);
+  Check(builder.Attention(spec));
 }
 
 void AddFft(ProgramBuilder& builder, const nb::dict& fields) {
@@ -238,6 +258,8 @@ void BindBuilder(nb::module_& module) {
       .def("label", &Self::Label)
       .def("kernel", AddKernel)
       .def("gemm", AddGemm)
+      .def("grouped_gemm", AddGroupedGemm)
+      .def("attention", AddAttention)
       .def("fft", AddFft)
       .def("convolution", AddConvolution)
       .def("custom_call", AddCustomCall)

@@ -187,13 +187,57 @@ class ProgramBuilder:
         rhs_strides: Strides | None = None,
         out_strides: Strides | None = None,
         c_strides: Strides | None = None,
+        lhs_scale: BufferRef | None = None,
+        rhs_scale: BufferRef | None = None,
     ) -> None:
         """`sizes` is (m, n, k, batch)."""
-        fields = self._buffers(lhs=lhs, rhs=rhs, out=out, c=c, bias=bias)
+        fields = self._buffers(lhs=lhs, rhs=rhs, out=out, c=c, bias=bias, lhs_scale=lhs_scale, rhs_scale=rhs_scale)
         fields |= dict(transpose_lhs=transpose_lhs, transpose_rhs=transpose_rhs, alpha=alpha, beta=beta, sizes=sizes)
         fields |= dict(activation=_choice("activation", activation, _ACTIVATIONS), allow_tf32=allow_tf32)
         fields |= dict(lhs_strides=lhs_strides, rhs_strides=rhs_strides, out_strides=out_strides, c_strides=c_strides)
         self._native.gemm(fields)
+
+    def grouped_gemm(
+        self,
+        lhs: BufferRef,
+        rhs: BufferRef,
+        group_sizes: BufferRef,
+        out: BufferRef,
+        *,
+        kind: Literal["rows", "sums"] = "rows",
+        transpose_rhs: bool = False,
+        allow_tf32: bool = False,
+    ) -> None:
+        fields = self._buffers(lhs=lhs, rhs=rhs, group_sizes=group_sizes, out=out)
+        fields |= dict(kind=_choice("kind", kind, ("rows", "sums")), transpose_rhs=transpose_rhs, allow_tf32=allow_tf32)
+        self._native.grouped_gemm(fields)
+
+    def attention(
+        self,
+        query: BufferRef,
+        key: BufferRef,
+        value: BufferRef,
+        out: BufferRef,
+        *,
+        statistics: BufferRef | None = None,
+        bias: BufferRef | None = None,
+        mask: BufferRef | None = None,
+        key_lengths: BufferRef | None = None,
+        causal: bool = False,
+        scale: float | None = None,
+        hidden_score: float | None = None,
+        allow_tf32: bool = False,
+        out_gradient: BufferRef | None = None,
+        query_gradient: BufferRef | None = None,
+        key_gradient: BufferRef | None = None,
+        value_gradient: BufferRef | None = None,
+    ) -> None:
+        """Given the gradients, it reads `out` and `statistics`, and writes the last three."""
+        fields = self._buffers(query=query, key=key, value=value, out=out, statistics=statistics)
+        fields |= self._buffers(bias=bias, mask=mask, key_lengths=key_lengths, out_gradient=out_gradient)
+        fields |= self._buffers(query_gradient=query_gradient, key_gradient=key_gradient, value_gradient=value_gradient)
+        fields |= dict(causal=causal, scale=scale, hidden_score=hidden_score, allow_tf32=allow_tf32)
+        self._native.attention(fields)
 
     def fft(
         self,

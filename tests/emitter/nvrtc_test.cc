@@ -38,6 +38,21 @@ TEST(NvrtcTest, OptimisedKernels) {
   for (const Sample& sample : Samples()) ExpectCompiles(sample.text);
 }
 
+TEST(NvrtcTest, KernelsForLargeArrays) {
+  const std::pair<std::string_view, std::string_view> kKernels[] = {
+      {"StreamProduct", R"(x = bf16[3,2048] parameter(0) w = bf16[2048,2048] parameter(1)
+                           y = bf16[3,2048] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={0})"},
+      {"MoveByDigits", "x = u8[50000] parameter(0) y = u8[50000] sort(x), dimensions={0}, to_apply=before"},
+      {"TransposeTile", "x = u8[401,333] parameter(0) y = u8[333,401] transpose(x), dimensions={1,0}"},
+  };
+  for (const auto& [function, body] : kKernels) {
+    const std::string text =
+        Hlo(body, "before { a = u8[] parameter(0) b = u8[] parameter(1) c = pred[] compare(a, b), direction=LT }");
+    EXPECT_THAT(EmitText(text), ::testing::HasSubstr(function));
+    ExpectCompiles(text);
+  }
+}
+
 TEST(NvrtcTest, Teams) {
   for (const std::string& text : {UnevenTrips(5000, 3), UnevenTrips(300, 70), Descent(5003, 21), Descent(16384, 130),
                                   UnevenTrips(5000, 3, "n2 = s32[$M] add(s2, top)")}) {

@@ -50,6 +50,19 @@ std::string Independent() {
       t = (f32[5,33], f32[9], f32[70,33]) tuple(a, b, c))");
 }
 
+// Causal, with a softmax whose weights are not divided until after the second product.
+std::string CausalAttention() {
+  return Hlo(R"(q = f32[2,131,8] parameter(0) k = f32[2,131,8] parameter(1) v = f32[2,131,10] parameter(2)
+      s = f32[2,131,131] dot(q, k), lhs_batch_dims={0}, rhs_batch_dims={0}, lhs_contracting_dims={2}, rhs_contracting_dims={2}
+      i = s32[2,131,131] iota(), iota_dimension=1 j = s32[2,131,131] iota(), iota_dimension=2
+      sees = pred[2,131,131] compare(j, i), direction=LT low = f32[] constant(-1e30) lows = f32[2,131,131] broadcast(low), dimensions={}
+      x = f32[2,131,131] select(sees, s, lows) least = f32[] constant(-inf) top = f32[2,131] reduce(x, least), dimensions={2}, to_apply=max
+      tops = f32[2,131,131] broadcast(top), dimensions={0,1} d = f32[2,131,131] subtract(x, tops) e = f32[2,131,131] exponential(d)
+      zero = f32[] constant(0) total = f32[2,131] reduce(e, zero), dimensions={2}, to_apply=add
+      sums = f32[2,131,10] dot(e, v), lhs_batch_dims={0}, rhs_batch_dims={0}, lhs_contracting_dims={2}, rhs_contracting_dims={1}
+      totals = f32[2,131,10] broadcast(total), dimensions={0,1} y = f32[2,131,10] divide(sums, totals))");
+}
+
 std::string Transposed() {
   return Hlo(R"(x = s16[3,206,213] parameter(0) y = s16[3,213,206] parameter(1)
       t = s16[3,213,206] transpose(x), dimensions={0,2,1} z = s16[3,213,206] subtract(t, y))");
@@ -230,6 +243,7 @@ std::vector<Sample> Samples() {
       {"ManyRows", Dense("f16", 99, 24, 70), "skinny_products", "kernel", "gemm kernel"},
       {"SplitSums", Dense("f32", 8, 4104, 531), "skinny_products", "kernel kernel", "gemm kernel"},
       {"FewColumns", Dense("f32", 301, 40, 3), "skinny_products", "kernel", "gemm kernel"},
+      {"Attention", CausalAttention(), "fuse_attention", "kernel kernel kernel", "kernel gemm kernel"},
       {"Producer", NormalisedProduct(), "merge_producers", "kernel", "kernel kernel"},
       {"Siblings", Independent(), "merge_siblings", "kernel", "kernel kernel kernel"},
       {"Transposed", Transposed(), "tile_transposes", "kernel", "kernel"},

@@ -72,6 +72,10 @@ cudaDataType DataType(ElementType type) {
       return CUDA_R_8I;
     case ElementType::kS32:
       return CUDA_R_32I;
+    case ElementType::kF8E4M3FN:
+      return CUDA_R_8F_E4M3;
+    case ElementType::kF8E5M2:
+      return CUDA_R_8F_E5M2;
     case ElementType::kF16:
       return CUDA_R_16F;
     case ElementType::kBF16:
@@ -178,7 +182,7 @@ absl::Status Matmul::DescribeLayouts() {
         LT(cublasLtMatrixLayoutCreate, &layouts_[index], DataType(type), columns, rows, strides.row));
     return Set(layouts_[index], CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, strides.batch);
   };
-  THUNKRT_RETURN_IF_ERROR(describe(0, p.type, p.k, p.n, p.transpose_rhs, p.rhs));
+  THUNKRT_RETURN_IF_ERROR(describe(0, p.rhs_type, p.k, p.n, p.transpose_rhs, p.rhs));
   THUNKRT_RETURN_IF_ERROR(describe(1, p.type, p.m, p.k, p.transpose_lhs, p.lhs));
   THUNKRT_RETURN_IF_ERROR(describe(2, p.out_type, p.m, p.n, false, p.c));
   THUNKRT_RETURN_IF_ERROR(describe(3, p.out_type, p.m, p.n, false, p.out));
@@ -225,15 +229,20 @@ absl::StatusOr<std::vector<Matmul::Algorithm>> Matmul::Algorithms(int count, con
 void Matmul::Add(const Algorithm& algorithm, const GemmOperands& operands, CommandSink& sink) {
   std::vector<Operand> list = {operands.rhs, operands.lhs, IsPresent(operands.c) ? operands.c : operands.out,
                                operands.out};
-  if (IsPresent(operands.bias)) list.push_back(operands.bias);
+  std::ranges::copy_if(std::array{operands.bias, operands.lhs_scale, operands.rhs_scale}, std::back_inserter(list),
+                       IsPresent);
   AddCall(std::make_shared<Call>(shared_from_this(), algorithm), std::move(list),
           static_cast<int64_t>(algorithm.workspaceSize), sink);
 }
 
 absl::Status Matmul::Run(const Algorithm& algorithm, CUstream stream, absl::Span<void* const> operands) {
   const GemmProblem& p = problem_;
-  if (IsPresent(operands_.bias))
-    THUNKRT_RETURN_IF_ERROR(Set(operation_, CUBLASLT_MATMUL_DESC_BIAS_POINTER, operands[4]));
+  size_t next = 4;
+  for (const auto& [operand, name] : {std::pair(operands_.bias, CUBLASLT_MATMUL_DESC_BIAS_POINTER),
+                                      {operands_.lhs_scale, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER},
+                                      {operands_.rhs_scale, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER}}) {
+    if (IsPresent(operand)) THUNKRT_RETURN_IF_ERROR(Set(operation_, name, operands[next++]));
+  }
   // The library reads these as the complex numbers that they may be.
   alignas(16) char alpha[16] = {}, beta[16] = {};
   alpha_.copy(alpha, sizeof alpha);

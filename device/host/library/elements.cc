@@ -10,6 +10,9 @@ Number Elements::Get(int64_t index) const {
       return static_cast<const int8_t*>(data)[index];
     case ElementType::kS32:
       return static_cast<const int32_t*>(data)[index];
+    case ElementType::kF8E4M3FN:
+    case ElementType::kF8E5M2:
+      return DecodeNarrowFloat(type, static_cast<const uint8_t*>(data)[index]);
     case ElementType::kF16:
       return static_cast<float>(static_cast<const Eigen::half*>(data)[index]);
     case ElementType::kBF16:
