@@ -25,6 +25,7 @@ struct HloOptions {
   bool count_loops = true;
   bool move_out_of_loops = true;
   bool skinny_products = true;
+  bool fuse_attention = true;
   bool read_early = true;
   bool alternate_state = true;
   bool fuse_trips = true;

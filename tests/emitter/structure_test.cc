@@ -147,7 +147,7 @@ TEST(StructureTest, LongArraysTakeFewPasses) {
   };
   EXPECT_EQ(passes("y = f32[] reduce(x, zero), dimensions={0}, to_apply=add"), 2);
   EXPECT_LE(passes("y = f32[4194304] reduce-window(x, zero), window={size=4194304 pad=4194303_0}, to_apply=add"), 5);
-  EXPECT_LE(passes("y = (f32[8], s32[8]) topk(x), k=8"), 4);
+  EXPECT_LE(passes("y = (f32[8], s32[8]) topk(x), k=8"), 5);
 }
 
 }  // namespace

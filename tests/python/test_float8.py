@@ -132,7 +132,9 @@ def test_fill(name, dtype, device):
 def test_library_thunks_refuse_them(name):
     b = thunkrt.ProgramBuilder()
     x, y = b.input("x", f"{name}[16,16,16]"), b.output("y", f"{name}[16,16,16]")
-    for add in (lambda: b.gemm(x, x, y), lambda: b.gemm(x, x, b.temporary("t", "f32[16,16,16]")), lambda: b.fft(x, y)):
+    # A Gemm multiplies two of the types, but gives none.
+    wide = y if name in ("f8e4m3fn", "f8e5m2") else b.temporary("t", "f32[16,16,16]")
+    for add in (lambda: b.gemm(x, x, y), lambda: b.gemm(x, x, wide), lambda: b.fft(x, y)):
         with pytest.raises(thunkrt.Refused, match=f"{name}.* but .*(f32|c64)"):
             add()
     with pytest.raises(thunkrt.Refused, match=f"{name}.*a Convolution takes"):

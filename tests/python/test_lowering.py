@@ -7,14 +7,10 @@ import pytest
 import thunkrt
 from jax import lax
 from jax.experimental import checkify
+from jax_programs import on_cpu
 from numpy.testing import assert_allclose, assert_array_equal
 
 ON_HOST = thunkrt.devices()[0].id == "host"
-
-
-def on_cpu(function, *args):
-    with jax.default_device(jax.devices("cpu")[0]):
-        return jax.jit(function)(*args)
 
 
 def lapack_call(x):

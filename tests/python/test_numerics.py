@@ -9,6 +9,7 @@ import pytest
 import scipy.special
 import thunkrt
 from jax import lax
+from jax_programs import on_cpu
 from numpy.testing import assert_allclose, assert_array_equal
 
 f32 = np.float32
@@ -99,6 +100,21 @@ def test_a_convolution_keeps_nan_and_infinity_where_they_are(side, channels, dty
     padded = np.pad(x.astype(float).sum(-1), [(0, 0), (1, 1), (1, 1)])
     sums = sum(padded[:, i : i + side, j : j + side] for i in range(3) for j in range(3))
     assert_allclose(got, np.repeat(np.maximum(sums + 1, 0)[..., None], channels, -1), rtol=1e-2)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", [f32, jnp.bfloat16])
+@pytest.mark.parametrize("side, window, channels, features", [(224, 7, 3, 64), (56, 3, 128, 128), (14, 3, 36, 20)])
+def test_a_strided_convolution_with_uneven_padding_and_its_gradients(side, window, channels, features, dtype):
+    def both_ways(x, w, cotangent):
+        layouts = ("NHWC", "HWIO", "NHWC")
+        out, back = jax.vjp(lambda x, w: lax.conv_general_dilated(x, w, (2, 2), "SAME", None, None, layouts), x, w)
+        return out, *back(cotangent)
+
+    shapes = (16, side, side, channels), (window, window, channels, features), (16, side // 2, side // 2, features)
+    arrays = [noise(*shape, dtype=dtype, seed=seed) for seed, shape in enumerate(shapes)]
+    for got, want in zip(run(both_ways, *arrays), on_cpu(both_ways, *(x.astype(f32) for x in arrays)), strict=True):
+        assert np.linalg.norm(got - np.asarray(want)) < (1e-4 if dtype == f32 else 1e-2) * np.linalg.norm(want)
 
 
 @pytest.mark.parametrize("activation", [jax.nn.relu, jax.nn.gelu])

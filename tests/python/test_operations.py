@@ -10,6 +10,7 @@ import programs
 import pytest
 import thunkrt
 from jax import lax
+from jax_programs import emitted, on_cpu
 from numpy.testing import assert_allclose, assert_array_equal
 from thunkrt._jax import ragged_dot
 
@@ -20,21 +21,10 @@ def normal(*shape, seed=0):
     return np.random.default_rng(seed).normal(size=shape).astype(f32)
 
 
-def on_cpu(function, *args):
-    with jax.default_device(jax.devices("cpu")[0]):
-        return jax.jit(function)(*args)
-
-
 def assert_close(got, want, tolerance):
     for one, wanted in zip(jax.tree.leaves(got), jax.tree.leaves(want), strict=True):
         assert one.dtype == wanted.dtype
         assert_allclose(np.asarray(one).astype(f32), np.asarray(wanted).astype(f32), rtol=tolerance, atol=tolerance)
-
-
-def emitted(function, *args, **options):
-    """For a GPU."""
-    lowered = jax.jit(function).trace(*args).lower(lowering_platforms=("thunkrt",))
-    return thunkrt.Program.from_hlo(lowered.as_text(dialect="hlo", debug_info=True), device="sm_90", **options)
 
 
 def test_approximate_top_k_is_exact():
@@ -59,7 +49,7 @@ def test_ragged_dot_and_its_gradients_go_by_tiles(sizes, monkeypatch):
 
 
 def test_a_large_ragged_dot_makes_no_copy_for_each_group():
-    shapes = [((16384, 2048), jnp.bfloat16), ((16, 2048, 4096), jnp.bfloat16), ((16,), np.int32)]
+    shapes = [((16384, 2048), f32), ((16, 2048, 4096), f32), ((16,), np.int32)]
     text = programs.text_of(emitted(lax.ragged_dot, *(jax.ShapeDtypeStruct(*each) for each in shapes)))
     assert "m: 512" in text and "16,16384" not in text
 

@@ -79,6 +79,8 @@ std::vector<int> FindLastReads(const Graph& graph, const Fusion& fusion);
 // one: its number of columns. Otherwise 0.
 int64_t GateColumns(const Node& view);
 
+// Of one element, given those of its operands.
+int64_t OwnCost(const Node& node);
 // The first part of Fuse(): sets `inlined` and `cost`, and `stored` for what a step or the caller needs in memory.
 std::vector<Fusion::Entry> ChooseInlined(const Graph& graph, bool fuse, const Teams* teams);
 // A value that costs more is not put off until after an exchange, since it can be computed while that is under way.

@@ -6,6 +6,7 @@
 
 #include "base/math.h"
 #include "emitter/hlo/fusion/fusion.h"
+#include "emitter/hlo/fusion/recomputation.h"
 
 namespace thunkrt::hlo {
 namespace {
@@ -22,6 +23,7 @@ constexpr int64_t kMinGateColumns = 8;
 // is better off at the end of the kernel before.
 constexpr int64_t kMaxMovedFactor = 32;
 constexpr int64_t kMaxComputedFactor = 2;
+constexpr int64_t kMinUnpackedElements = int64_t{1} << 20;
 
 // Whether it reads some element of its first operand several times.
 bool Repeats(const Node& node) {
@@ -66,9 +68,12 @@ std::vector<bool> FindOnlyReducedAcross(const Graph& graph) {
 std::vector<int64_t> LimitFactors(const Graph& graph) {
   std::vector<int64_t> limits(graph.nodes.size(), kMaxInlined);
   for (const auto& node : graph.nodes) {
-    for (size_t side = 0; node->op == Op::kSkinnyProduct && side < 2; ++side) {
+    const bool is_product = node->op == Op::kSkinnyProduct || node->op == Op::kStreamedProduct;
+    for (size_t side = 0; is_product && side < 2; ++side) {
       const Node* factor = node->operands[side];
       while (factor->op == Op::kView) factor = factor->operands[0];
+      // Large weights are unpacked where they are used, whatever that costs.
+      if (side == 1 && factor->elements() >= kMinUnpackedElements) continue;
       const int64_t limit = factor->op != Op::kElementwise ? kMaxMovedFactor : side == 0 ? kMaxComputedFactor : kCheap;
       limits[factor->id] = std::min(limits[factor->id], limit);
     }
@@ -95,13 +100,20 @@ void LimitInBlock(const Graph& graph, int64_t threads, std::vector<int64_t>& lim
   }
 }
 
+bool AddsUpParts(const Node& value) {
+  const Node* x = &value;
+  for (int depth = 0; depth < kCheapReduced && (x->Calls("Convert") || x->Calls("Add") || x->is_static_view()); ++depth)
+    x = x->operands[0];
+  return x->op == Op::kResult && x->operands[0]->op == Op::kStreamedProduct;
+}
+
+}  // namespace
+
 int64_t OwnCost(const Node& node) {
   if (node.op == Op::kElementwise) return std::max(node.get<Function>().cost, 1);
   if (node.op == Op::kView) return node.is_static_view() && node.operands[0]->op != Op::kView ? 0 : 1;
   return node.op == Op::kConstant ? 0 : 1;
 }
-
-}  // namespace
 
 int64_t GateColumns(const Node& view) {
   if (!view.is_static_view() || view.elements() < kMinGateColumns) return 0;
@@ -124,7 +136,8 @@ absl::Span<Node* const> UpdatedBy(const Node& node) {
 
 absl::Span<Node* const> FusedOperands(const Node& node) {
   if (node.traits().kind == OpTraits::Kind::kCall || node.op == Op::kResult) return {};
-  return absl::MakeSpan(node.operands).subspan(UpdatedBy(node).size());
+  return absl::MakeSpan(node.operands)
+      .subspan(node.op == Op::kSweep ? node.get<Sweep>().lines.size() : UpdatedBy(node).size());
 }
 
 absl::Span<Node* const> WholeOperands(const Node& member) {
@@ -153,6 +166,7 @@ std::vector<Fusion::Entry> ChooseInlined(const Graph& graph, bool fuse, const Te
   }
 
   const std::vector<double> uses = CountUses(graph);
+  Recomputation recomputation(graph, overwritten);
   const std::vector<bool> only_reduced = FindOnlyReducedAcross(graph);
   std::vector<int64_t> limits = LimitFactors(graph);
   if (teams != nullptr && !teams->are_threads()) LimitInBlock(graph, teams->threads, limits);
@@ -170,6 +184,7 @@ std::vector<Fusion::Entry> ChooseInlined(const Graph& graph, bool fuse, const Te
       entry.recomputes |= given.inlined && (is_stencil || given.recomputes);
     }
     if (!node->is_computable()) continue;
+    if (teams == nullptr) entry.cost = recomputation.SharedCost(*node, entry.cost);
     if (node->op == Op::kConstant || IsFill(node.get()) || IsReshape(*node)) {
       entry.inlined = true;
     } else if (node->op == Op::kView) {
@@ -180,9 +195,13 @@ std::vector<Fusion::Entry> ChooseInlined(const Graph& graph, bool fuse, const Te
       entry.inlined = !entry.stored && !is_taken_first && (entry.cost <= kMaxInlined || node->is_virtual);
     } else {
       int64_t limit = uses[node->id] <= 1 ? kMaxInlined : node->elements() == 1 ? kCheapScalar : kCheap;
+      // The sums of a product's parts are not worth a kernel.
+      if (AddsUpParts(*node)) limit = std::max(limit, kCheapReduced);
       if (only_reduced[node->id] && teams == nullptr) limit = std::max(limit, kCheapReduced);
+      if (teams == nullptr && recomputation.BeatsStoring(*node, entry.cost)) limit = kMaxInlined;
       entry.inlined = !entry.stored && (node->is_virtual || (fuse && entry.cost <= std::min(limit, limits[node->id])));
     }
+    if (entry.inlined) recomputation.NoteInlined(*node);
   }
   return entries;
 }

@@ -16,6 +16,10 @@ inline constexpr int64_t kMaxWindowInOrder = 1024;
 std::string_view MonoidOf(const Graph& combiner);
 // For a function that MonoidOf() may give. It combines each of `arrays` by itself.
 GraphPtr MakeMonoid(std::string_view function, ElementType type, int64_t arrays = 1);
+// Whether a value that it is given twice counts as once.
+inline bool IsIdempotent(std::string_view function) {
+  return function.ends_with("mum") || function == "And" || function == "Or";
+}
 Node* IdentityOf(GraphBuilder& graph, std::string_view function, ElementType type);
 
 // Threads see elements out of order. Where one of the arrays numbers them, the combiner can still be given the earlier

@@ -83,6 +83,17 @@ std::string Text(const FourierPass& x) { return absl::StrCat(Text(x.lines), Flag
 std::string Text(const SortPass& x) {
   return absl::StrCat(" rows=", x.rows, " columns=", x.columns, " tile=", x.tile, " run=", x.run, " keep=", x.keep);
 }
+std::string Text(const RadixPass& x) {
+  return absl::StrCat(" rows=", x.rows, " columns=", x.columns, " shift=", x.shift, Flag(x.only_counts, " counts"));
+}
+std::string Text(const StreamedProduct& x) {
+  return absl::StrCat(" m=", x.m, " n=", x.n, " k=", x.k, " parts=", x.parts, Flag(x.is_along_k, " along_k"));
+}
+std::string Text(const Sweep& x) {
+  return absl::StrCat(" batch=", x.batch, " rows=", x.rows, " columns=", x.columns, " parts=", x.parts,
+                      " products=", x.products, " sums=", x.sums.size(),
+                      Flag(x.softmax != Sweep::Softmax::kNone, " softmax"), Flag(x.allow_tf32, " tf32"));
+}
 std::string Text(const TeamCall& x) {
   return absl::StrCat(" ", x.function.name, Text(x.function), " lanes=", x.lanes, " parts=", x.parts);
 }

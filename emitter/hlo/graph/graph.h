@@ -89,8 +89,9 @@ bool IsSplatOf(const Node* node, double value);
 // The first node that passes `test`, here or in the bodies of loops and branches. Null if there is none.
 const Node* FindNode(const Graph& graph, absl::FunctionRef<bool(const Node&)> test);
 
-// Drops what no result or effect needs, and puts the rest in an order that lets updates happen in place.
-void Schedule(Graph& graph);
+// Drops what no result or effect needs, and puts the rest in an order that lets updates happen in place. Where it has
+// the choice, nodes go by their `places`, or else by their ids.
+void Schedule(Graph& graph, std::vector<int> places = {});
 
 // For people: a line for each node, with inner graphs indented.
 std::string Describe(const Graph& graph);

@@ -80,6 +80,8 @@ class GraphBuilder {
 
   // The id that the next node will have.
   int size() const { return static_cast<int>(graph_.nodes.size()); }
+  // All nodes so far, used or not.
+  const Graph& graph() const { return graph_; }
   // The builder is spent.
   std::shared_ptr<Graph> Finish(Nodes results);
 

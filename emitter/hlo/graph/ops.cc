@@ -45,6 +45,9 @@ constexpr OpTraits kOps[] = {
     {Op::kFourierPass, "fourier_pass", kKernel},
     {Op::kLineScan, "line_scan", kKernel},
     {Op::kSortPass, "sort_pass", kKernel},
+    {Op::kRadixPass, "radix_pass", kKernel, kMovesElements},
+    {Op::kStreamedProduct, "streamed_product", kKernel, kMovesElements},
+    {Op::kSweep, "sweep", kKernel, kMovesElements},
 };
 static_assert(std::ranges::all_of(kOps, [](const OpTraits& row) { return &row - kOps == static_cast<int>(row.op); }));
 

@@ -5,6 +5,7 @@
 // that say how.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -17,6 +18,7 @@
 #include "emitter/hlo/syntax/window.h"
 #include "emitter/thunk_specs.h"
 #include "format/host_array.h"
+#include "thunks/sweep_plan.h"
 
 namespace thunkrt::hlo {
 
@@ -69,6 +71,9 @@ enum class Op : uint8_t {
   kFourierPass,    // an array of f32 or c64; FourierPass
   kLineScan,       // n arrays, and n with what each line begins with; Lines, and a combiner
   kSortPass,       // n arrays; SortPass, and a comparator
+  kRadixPass,      // n arrays, and running totals of the counts unless it counts; RadixPass, and a function for the key
+  kStreamedProduct,  // [m, k] and [k, n], of 16-bit floats; StreamedProduct. It gives f32[parts, m, n].
+  kSweep,            // arrays of lines, the function's arguments, and the cells' contents; Sweep, and that function
 };
 
 struct OpTraits {
@@ -304,6 +309,65 @@ struct SkinnyProduct {
   bool is_transposed = false;
 };
 
+// Meant for a small m and a large second operand; kernels/streamed.cuh explains the sizes.
+struct StreamedProduct {
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+  int64_t parts = 1;
+  bool is_along_k = false;
+  // Of a block.
+  int64_t rows = 8;
+  int64_t warps = 4;
+  int64_t group = 8;
+  int64_t depth = 4;
+  int64_t held = 4;
+
+  int64_t columns() const { return 8 * group; }
+};
+
+// thunks/kernels/sweep.cuh explains it. It gives an array for each sum, and then two for a softmax.
+struct Sweep {
+  // The last operand has these bits for each cell of so many rows and columns.
+  static constexpr int64_t kCellSide = 64;
+  static constexpr int kHasHidden = 1, kHasVisible = 2;
+
+  // In the order of the kernel's.
+  enum class Softmax : uint8_t { kNone, kPlain, kNormalized };
+  // What a parameter of the function is. The last three have an operand each, in their order: [batch, rows],
+  // [batch, columns] and [batch, rows, columns].
+  enum class Argument : uint8_t { kIsClear, kFirstProduct, kSecondProduct, kOfRow, kOfColumn, kOfPair };
+
+  struct Lines {
+    // From [batch, rows] or [batch, columns] into the operand.
+    Strided starts;
+    int64_t width = 0;
+  };
+  struct Sum {
+    enum class Kind : uint8_t { kMatrix, kTotal, kEach };
+
+    Kind kind = Kind::kMatrix;
+    // Among the lines.
+    int64_t matrix = 0;
+    // From [parts, batch, rows, width] into the result.
+    Strided places;
+  };
+
+  int64_t batch = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t parts = 1;
+  bool allow_tf32 = false;
+  Softmax softmax = Softmax::kNone;
+  double live_score = -HUGE_VAL;
+  SweepPlan plan;
+  // Of the first operands, which are in memory: the rows' and the columns' for each product, and then any matrices.
+  std::vector<Lines> lines;
+  int64_t products = 0;
+  std::vector<Sum> sums;
+  std::vector<Argument> arguments;
+};
+
 // Transforms each line. If the result is real, the operand holds only the first half of each line, and the rest mirrors
 // it. If the operand is real, the result does.
 struct FourierPass {
@@ -323,6 +387,16 @@ struct SortPass {
   int64_t keep = 0;
 };
 
+// By the eight bits of the key from `shift` on; kernels/radix.cuh explains it.
+struct RadixPass {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  // Items for each thread.
+  int64_t each = 0;
+  int64_t shift = 0;
+  bool only_counts = false;
+};
+
 // A routine of linear algebra that teams of threads run, as kernels/team.cuh describes. It is told the type of the
 // first operand.
 struct TeamCall {
@@ -340,9 +414,10 @@ struct TeamCall {
   double microseconds = 0;
 };
 
-using OpAttributes = std::variant<std::monostate, int64_t, Literal, Function, Strided, Padding, Rotation, Dot,
-                                  Convolution, Fft, Decomposition, TriangularSolveSpec, Reduce, Window, PrefixScan,
-                                  TopK, absl::Status, Scatter, Loop, Teams, Exchange, std::shared_ptr<const ThunkCall>,
-                                  Rows, Lines, SkinnyProduct, FourierPass, SortPass, TeamCall>;
+using OpAttributes =
+    std::variant<std::monostate, int64_t, Literal, Function, Strided, Padding, Rotation, Dot, Convolution, Fft,
+                 Decomposition, TriangularSolveSpec, Reduce, Window, PrefixScan, TopK, absl::Status, Scatter, Loop,
+                 Teams, Exchange, std::shared_ptr<const ThunkCall>, Rows, Lines, SkinnyProduct, FourierPass, SortPass,
+                 RadixPass, StreamedProduct, Sweep, TeamCall>;
 
 }  // namespace thunkrt::hlo

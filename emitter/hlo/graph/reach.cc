@@ -38,6 +38,11 @@ bool MayCollide(const Scatter& scatter) {
   return false;
 }
 
+std::optional<Strided> Compose(const Strided& outer, const Strided& inner) {
+  SymbolicView symbolic(outer);
+  return symbolic.ViewAt(symbolic.space.Strided(symbolic.position, inner.dims, inner.strides) + inner.offset);
+}
+
 SymbolicView::SymbolicView(const Strided& view) : position{view.offset}, dims_(view.dims) {
   for (int d = 0; d < dims_.size(); ++d) {
     if (dims_[d] == 1) continue;

@@ -21,6 +21,9 @@ std::optional<std::vector<Move>> MovesOf(const Node* start);
 // Whether two windows of an update can meet, to judge by their strides alone.
 bool MayCollide(const Scatter& scatter);
 
+// `outer` of `inner` as one view, if strides can express that.
+std::optional<Strided> Compose(const Strided& outer, const Strided& inner);
+
 // A view's position, without its start, as an index with a variable for each dimension.
 class SymbolicView {
  public:

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <queue>
 
 #include "emitter/hlo/graph/graph.h"
@@ -22,18 +23,33 @@ std::vector<bool> FindLive(const Graph& graph) {
   return live;
 }
 
+// A node that an earlier one needs takes that one's place.
+void PullOperandsForward(const Graph& graph, std::vector<int>& places) {
+  const auto pull_operands = [&](const Node& node) {
+    for (const Node* operand : node.operands) places[operand->id] = std::min(places[operand->id], places[node.id]);
+  };
+  for (const auto& node : graph.nodes) pull_operands(*node);
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) pull_operands(**node);
+}
+
 }  // namespace
 
 // Keeps the text's order, except that what may overwrite an array waits until nothing else can go, and so comes after
 // that array's other readers wherever it can.
-void Schedule(Graph& graph) {
+void Schedule(Graph& graph, std::vector<int> places) {
   const std::vector<bool> live = FindLive(graph);
   std::vector<Nodes> followers(graph.nodes.size());
   std::vector<size_t> waiting(graph.nodes.size());
-  std::priority_queue<std::pair<int, int>, std::vector<std::pair<int, int>>, std::greater<>> ready;
+  while (places.size() < graph.nodes.size()) places.push_back(static_cast<int>(places.size()));
+  PullOperandsForward(graph, places);
+  std::priority_queue<std::array<int, 3>, std::vector<std::array<int, 3>>, std::greater<>> ready;
   const auto release = [&](const Node& node) {
     const bool overwrites = node.traits().has(OpTraits::kOverwrites);
-    ready.emplace(node.op == Op::kResult ? 0 : overwrites ? 3 : node.traits().has(OpTraits::kWaits) ? 2 : 1, node.id);
+    ready.push({node.op == Op::kResult                ? 0
+                : overwrites                          ? 3
+                : node.traits().has(OpTraits::kWaits) ? 2
+                                                      : 1,
+                node.op == Op::kResult ? node.id : places[node.id], node.id});
   };
   const Node* last_effect = nullptr;
   for (const auto& node : graph.nodes) {
@@ -50,7 +66,7 @@ void Schedule(Graph& graph) {
 
   std::vector<std::unique_ptr<Node>> ordered;
   while (!ready.empty()) {
-    const int id = ready.top().second;
+    const int id = ready.top()[2];
     ready.pop();
     for (const Node* follower : followers[id]) {
       if (--waiting[follower->id] == 0) release(*follower);

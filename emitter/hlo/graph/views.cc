@@ -12,12 +12,6 @@ namespace {
 // More parts make a tree, so that no kernel has an unbounded number of arguments.
 constexpr size_t kMaxParts = 32;
 
-// `outer` of `inner` as one view, if strides can express that.
-std::optional<Strided> Compose(const Strided& outer, const Strided& inner) {
-  SymbolicView symbolic(outer);
-  return symbolic.ViewAt(symbolic.space.Strided(symbolic.position, inner.dims, inner.strides) + inner.offset);
-}
-
 }  // namespace
 
 Node* GraphBuilder::View(Node* x, Strided view, Node* start) {

@@ -111,6 +111,7 @@ Imported ImportCustomCall(Site& site) {
   if (std::ranges::count(kSinks, target) > 0 && results.empty())
     return site.graph.Step({.op = Op::kBarrier, .operands = site.operands, .has_effects = true}, {});
   if (IsSolverCall(target)) return ImportSolverCall(site);
+  if (target == "thunkrt.grouped_dot") return ImportGroupedDot(site);
   // What JAX writes under jax_threefry_gpu_kernel_lowering.
   if (target == "cu_threefry2x32_ffi") return ImportThreeFryCall(site);
   if (target == "AllocateBuffer" && results.size() == 1) return Nodes{site.graph.Zeros(results[0])};

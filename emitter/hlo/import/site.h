@@ -88,9 +88,9 @@ ImportFunction ImportBroadcast, ImportConcatenate, ImportIota, ImportPad, Import
 ImportFunction ImportDynamicSlice, ImportDynamicUpdateSlice, ImportGather, ImportScatter;
 // reductions.cc, windows.cc, scan.cc, sort.cc
 ImportFunction ImportReduce, ImportReduceWindow, ImportScan, ImportSelectAndScatter, ImportSort, ImportTopK;
-// dot.cc, convolution.cc, fft.cc, linear_algebra.cc, random.cc
-ImportFunction ImportDot, ImportConvolution, ImportFft, ImportCholesky, ImportSolverCall, ImportTriangularSolve,
-    ImportRngBitGenerator, ImportThreeFryCall;
+// dot.cc, grouped_dot.cc, convolution.cc, fft.cc, linear_algebra.cc, random.cc
+ImportFunction ImportDot, ImportGroupedDot, ImportConvolution, ImportFft, ImportCholesky, ImportSolverCall,
+    ImportTriangularSolve, ImportRngBitGenerator, ImportThreeFryCall;
 // control.cc, effects.cc
 ImportFunction ImportCall, ImportConditional, ImportWhile, ImportCustomCall, ImportInfeed, ImportOutfeed;
 // collectives.cc, stateful_random.cc

@@ -128,7 +128,8 @@ struct Statement {
     Index index;
     Exprs values;
   };
-  // Adds `value` to the element, or if that is a function, replaces the element by what it gives for it.
+  // Adds `value` to the element, or a pack to as many, or if it is a function, replaces the element by what it gives
+  // for it.
   struct Atomic {
     // Without one, the array is the start of scratch.
     BufferRef buffer;
@@ -273,6 +274,8 @@ struct Kernel {
   std::vector<CallbackArg> callbacks;
   // Shared memory that holds nothing from one stage to the next.
   int64_t scratch_bytes = 0;
+  // If not 0, its registers must let so many blocks share a multiprocessor.
+  int64_t blocks_at_once = 0;
   // It has grid barriers, and there may be fewer than `blocks` blocks.
   bool is_cooperative = false;
   // Its blocks wait for one another's exchanges, so all `blocks` must run at once.

@@ -47,6 +47,20 @@ __device__ inline void AtomicAdd(T* address, T value) {
   }
 }
 
+// To four aligned neighbours in global memory, which from sm_90 on takes one instruction.
+__device__ inline void AtomicAdd(float* address, Pack<float, 4> values) {
+#if __CUDA_ARCH__ >= 900
+  const float (&x)[4] = values.at;
+  if (fminf(fminf(fabsf(x[0]), fabsf(x[1])), fminf(fabsf(x[2]), fabsf(x[3]))) >= 0x1p-100f) {
+    asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(address), "f"(x[0]), "f"(x[1]), "f"(x[2]),
+                 "f"(x[3]));
+    return;
+  }
+#endif
+#pragma unroll
+  for (int i = 0; i < 4; ++i) AtomicAdd(address + i, values.at[i]);
+}
+
 // A block's own sums for `target`, in scratch. All its threads call these. A negative zero changes nothing that it is
 // added to.
 template <int kCount, typename T>
@@ -59,6 +73,20 @@ template <int kCount, typename T>
 __device__ inline void AddBins(void* bins, T* target) {
   __syncthreads();
   for (int i = threadIdx.x; i < kCount; i += blockDim.x) AtomicAdd(target + i, static_cast<T*>(bins)[i]);
+}
+
+// The same for a function such as the maximum, to which it does no harm to start from what the target has so far.
+template <int kCount, typename T>
+__device__ inline void CopyBins(void* bins, const T* target) {
+  CopyInBlock<kCount>(target, static_cast<T*>(bins));
+  __syncthreads();
+}
+
+template <int kCount, typename T, typename Merge>
+__device__ inline void MergeBins(void* bins, T* target, Merge merge) {
+  __syncthreads();
+  for (int i = threadIdx.x; i < kCount; i += blockDim.x)
+    AtomicChange(target + i, [&](T old) { return merge(old, static_cast<T*>(bins)[i]); });
 }
 
 }  // namespace hlo

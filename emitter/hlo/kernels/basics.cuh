@@ -80,6 +80,12 @@ __device__ inline To Convert(From x) {
     constexpr To kLowest = IntegerTraits<To>::kLowest;
     constexpr To kHighest = IntegerTraits<To>::kHighest;
     return x != x ? To(0) : x <= From(kLowest) ? kLowest : x >= From(kHighest) ? kHighest : To(x);
+  } else if constexpr (IntegerTraits<From>::kIsInteger && sizeof(From) == 1 &&
+                       (kSame<To, float> || kIsNarrowFloat<To>)) {
+    // Quantised weights come this way, and the instruction for it has an eighth of the speed of an addition.
+    const float exact = __int_as_float(0x4b400000 + x) - 0x1.8p23f;
+    if constexpr (kSame<To, bf16>) return Bitcast<bf16>(uint16_t(__float_as_uint(exact) >> 16));
+    return To(exact);
   } else {
     return To(x);
   }
@@ -102,8 +108,14 @@ __device__ inline int GridBlocks() { return gridDim.x; }
 // Neighbouring elements that one instruction loads or stores.
 template <typename T, int kWidth>
 struct alignas(sizeof(T) * kWidth) Pack {
+  using Element = T;
   T at[kWidth];
 };
+
+template <typename T, typename... More>
+__device__ inline Pack<T, 1 + sizeof...(More)> PackOf(T first, More... more) {
+  return {{first, more...}};
+}
 
 template <int kWidth, typename T>
 __device__ inline Pack<T, kWidth> LoadPack(const T* array, int64_t first) {

@@ -51,6 +51,20 @@ HLO_INTEGER(CountLeadingZeros, (T a), __clzll(U(a)) - (64 - kBits))
 HLO_INTEGER(MultiplyHigh, (T a, T b), kBits < 64 ? uint64_t(a) * uint64_t(b) >> kBits % 64
             : __umul64hi(a, b) - (kSigned && S(a) < 0 ? W(b) : 0) - (kSigned && S(b) < 0 ? W(a) : 0))
 
+// These round as the float operations and a conversion do, in one instruction in place of four.
+#if __CUDA_ARCH__ >= 900
+#define HLO_HALF_AS(Half, name, instruction)                                   \
+  template <typename T> requires kSame<T, Half>                                \
+  __device__ inline T name(T a, T b) {                                         \
+    asm(instruction ".rn." #Half " %0, %0, %1;" : "+h"(a.bits) : "h"(b.bits)); \
+    return a;                                                                  \
+  }
+#define HLO_HALF(...) HLO_HALF_AS(f16, __VA_ARGS__) HLO_HALF_AS(bf16, __VA_ARGS__)
+HLO_HALF(Add, "add")
+HLO_HALF(Subtract, "sub")
+HLO_HALF(Multiply, "mul")
+#endif
+
 // T is float or double. HLO_A, HLO_AB and HLO_ABC name one, two and three parameters.
 #define HLO_FLOAT_AS(F, name, parameters, ...) \
   __device__ inline auto name parameters(F) { using T = F; return T(__VA_ARGS__); }

@@ -102,16 +102,27 @@ Nodes CallOnBytes(GraphBuilder& graph, const Node& step, Nodes operands) {
   return results;
 }
 
-GraphPtr Held(const GraphPtr& graph, bool is_entry);
+// Of a graph's parameters, which come as bytes if they are of a packed type.
+using ComeAsBytes = std::vector<bool>;
+GraphPtr Held(const GraphPtr& graph, const ComeAsBytes& as_bytes, bool is_entry = false);
 
-Nodes HeldStep(GraphBuilder& graph, const Node& original, const Nodes& operands) {
+// The bytes that each value was unpacked from, for those that are parameters.
+using BytesOf = absl::flat_hash_map<const Node*, Node*>;
+
+Nodes HeldStep(GraphBuilder& graph, const Node& original, const Nodes& operands, const BytesOf& bytes) {
   if (original.op == Op::kThunk && (std::ranges::any_of(original.operands, IsOfPackedType) ||
                                     std::ranges::any_of(original.results, IsOfPackedType))) {
     return CallOnBytes(graph, original, operands);
   }
   Node step = original;
   step.operands = operands;
-  for (GraphPtr& inner : step.graphs) inner = Held(inner, /*is_entry=*/false);
+  // Weights that a loop only reads stay packed, and are unpacked where its body uses them.
+  ComeAsBytes as_bytes(step.op == Op::kLoop ? operands.size() : 0);
+  for (size_t i = step.results.size(); i < as_bytes.size(); ++i) {
+    const auto found = bytes.find(original.operands[i]);
+    if (found != bytes.end()) as_bytes[i] = true, step.operands[i] = found->second;
+  }
+  for (GraphPtr& inner : step.graphs) inner = Held(inner, as_bytes);
   std::vector<Shape> shapes = ShapesOf(step.results);
   std::ranges::transform(shapes, shapes.begin(), HeldShape);
   if (shapes.size() != 1 || !IsOfPackedType(step.results[0])) return graph.Step(std::move(step), shapes);
@@ -126,7 +137,7 @@ Nodes HeldStep(GraphBuilder& graph, const Node& original, const Nodes& operands)
   return {ConvertToHeld(graph, graph.Step(std::move(step), shapes)[0], type)};
 }
 
-GraphPtr Held(const GraphPtr& graph, bool is_entry) {
+GraphPtr Held(const GraphPtr& graph, const ComeAsBytes& as_bytes, bool is_entry) {
   if (!HasPackedType(*graph)) return graph;
   GraphBuilder to;
   Nodes held(graph->nodes.size());
@@ -134,11 +145,14 @@ GraphPtr Held(const GraphPtr& graph, bool is_entry) {
     for (Node*& node : nodes) node = held[node->id];
     return nodes;
   };
-  for (const Node* parameter : graph->parameters) {
+  BytesOf bytes;
+  for (size_t i = 0; i < graph->parameters.size(); ++i) {
+    const Node* parameter = graph->parameters[i];
     const Shape& shape = parameter->shape;
     to.SetOrigin(parameter->name, parameter->line);
-    held[parameter->id] = is_entry && IsPacked(shape.type) ? Unpacked(to, to.Parameter(PackedBytes(shape)), shape)
-                                                           : to.Parameter(HeldShape(shape));
+    held[parameter->id] = i < as_bytes.size() && as_bytes[i] && IsPacked(shape.type)
+                              ? Unpacked(to, bytes[parameter] = to.Parameter(PackedBytes(shape)), shape)
+                              : to.Parameter(HeldShape(shape));
   }
   for (const auto& node : graph->nodes) {
     if (node->op == Op::kParameter || node->op == Op::kResult) continue;
@@ -147,7 +161,7 @@ GraphPtr Held(const GraphPtr& graph, bool is_entry) {
       held[node->id] = HeldValue(to, *node, held_of(node->operands));
       continue;
     }
-    const Nodes results = HeldStep(to, *node, held_of(node->operands));
+    const Nodes results = HeldStep(to, *node, held_of(node->operands), bytes);
     for (size_t i = 0; i < results.size(); ++i) held[node->results[i]->id] = results[i];
   }
   Nodes results = held_of(graph->results);
@@ -161,6 +175,8 @@ GraphPtr Held(const GraphPtr& graph, bool is_entry) {
 
 }  // namespace
 
-GraphPtr UnpackSmallTypes(const GraphPtr& graph, const HloOptions&) { return Held(graph, /*is_entry=*/true); }
+GraphPtr UnpackSmallTypes(const GraphPtr& graph, const HloOptions&) {
+  return Held(graph, ComeAsBytes(graph->parameters.size(), true), /*is_entry=*/true);
+}
 
 }  // namespace thunkrt::hlo

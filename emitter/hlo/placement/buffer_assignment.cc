@@ -1,6 +1,7 @@
 #include "emitter/hlo/placement/buffer_assignment.h"
 
 #include <algorithm>
+#include <climits>
 
 #include "base/status.h"
 
@@ -9,6 +10,8 @@ namespace {
 
 // Smaller arrays keep their own memory, since sharing it orders the stages that use it.
 constexpr int64_t kMinReusedBytes = 2048;
+// A launch that names a result's memory must be changed whenever that moves.
+constexpr int64_t kMinLentBytes = 16 << 20;
 
 // The operand that result `i` had best share memory with, or null. For a conditional, that is one which some branch
 // passes on or updates.
@@ -66,6 +69,11 @@ BufferAssignment::BufferAssignment(const Output& output, const Graph& graph, con
         wanted_[source->id] = wanted_[(*node)->results[i]->id];
     }
   }
+  for (const auto& node : graph.nodes) {
+    if (!wanted_[node->id]) continue;
+    int& first = first_wanted_.try_emplace(wanted_[node->id], INT_MAX).first->second;
+    first = std::min(first, fusion[node.get()].group);
+  }
 }
 
 void BufferAssignment::Put(const Node* value, BufferRef buffer) {
@@ -113,6 +121,20 @@ bool BufferAssignment::CanTake(const Node* value, int group) const {
          !is_index;
 }
 
+// The memory of one of the program's results, if a large value is dead before anything is put there.
+BufferRef BufferAssignment::IdleResult(const Node* value, int group) const {
+  if (!boundary_.may_move || !in_place_ || value->shape.bytes() < kMinLentBytes) return {};
+  for (const BufferRef buffer : boundary_.destinations) {
+    const auto wanted = first_wanted_.find(buffer);
+    const Node* occupant = occupants_.at(buffer);
+    if (wanted != first_wanted_.end() && last_read_[value->id] < wanted->second && group < wanted->second &&
+        buffer.shape().type == value->shape.type && buffer.shape().elements() == value->elements() &&
+        (occupant == nullptr || IsDead(occupant, group)))
+      return buffer;
+  }
+  return {};
+}
+
 // `may_replace` lets it overwrite what its own group reads last.
 absl::Status BufferAssignment::Assign(const Node* value, int group, bool may_replace) {
   BufferRef buffer = wanted_[value->id];
@@ -130,6 +152,7 @@ absl::Status BufferAssignment::Assign(const Node* value, int group, bool may_rep
   };
   if (const auto found = buffer ? reusable_.end() : std::ranges::find_if(reusable_, is_free); found != reusable_.end())
     buffer = *found;
+  if (!buffer) buffer = IdleResult(value, group);
   if (!buffer) {
     THUNKRT_ASSIGN_OR_RETURN(buffer, builder_.Temporary(Identifier(value->name), value->shape));
     occupants_[buffer] = nullptr;

@@ -42,6 +42,7 @@ class BufferAssignment {
 
  private:
   absl::Status Load(const Node* value);
+  BufferRef IdleResult(const Node* value, int group) const;
   absl::Status Assign(const Node* value, int group, bool may_replace);
   absl::Status AssignStep(const Node& step, int group);
   bool IsDead(const Node* value, int group) const;
@@ -67,6 +68,8 @@ class BufferAssignment {
   absl::flat_hash_map<const Node*, int> mentions_;
   // What fills and copies are named after.
   const Node* origin_ = nullptr;
+  // For each destination, the first group that gives a value that is wanted there.
+  absl::flat_hash_map<BufferRef, int> first_wanted_;
 };
 
 }  // namespace thunkrt::hlo

@@ -11,5 +11,6 @@ cc_library(
     deps = [
         "//emitter/hlo/kernel_form/merging",
         "//emitter/hlo/kernels:library",
+        "//thunks/kernels:tile_source",
     ],
 )

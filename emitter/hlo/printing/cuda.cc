@@ -378,8 +378,14 @@ std::string DeclareParameters(Output& out) {
 
 void DeclareHomes(Output& out) {
   int64_t static_bytes = out.kernel.scratch_bytes;
-  if (static_bytes > 0) out.Line("__shared__ __align__(16) char scratch[", static_bytes, "];");
   int64_t& dynamic_bytes = out.printed.dynamic_shared_bytes;
+  if (static_bytes > kMaxStaticSharedBytes) {
+    out.Line("extern __shared__ __align__(16) char pool[];");
+    out.Line("char* const scratch = pool;");
+    std::swap(static_bytes, dynamic_bytes);
+  } else if (static_bytes > 0) {
+    out.Line("__shared__ __align__(16) char scratch[", static_bytes, "];");
+  }
   for (const Home& home : out.kernel.homes) {
     if (home.kind == Home::Kind::kCounter) continue;
     const ElementType element = home.buffer.shape().type;

@@ -5,6 +5,7 @@
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "emitter/hlo/kernels/library.h"
+#include "thunks/kernels/tile_source.h"
 
 namespace thunkrt::hlo {
 namespace {
@@ -26,12 +27,17 @@ constexpr Header kHeaders[] = {
     {"atomics.cuh", embedded::kAtomics, "AtomicAdd AtomicChange"},
     {"reduce.cuh", embedded::kReduce, "ReduceAcross ReduceAlong ReduceInOrder ScanByThread ScanByWarp Team PostTotals"},
     {"sort.cuh", embedded::kSort, "MergeRuns SortPieces"},
+    {"radix.cuh", embedded::kRadix, "CountDigits MoveByDigits", 4 << 10},
+    {"transpose.cuh", embedded::kTranspose, "TransposeTile"},
     {"random.cuh", embedded::kRandom, "Philox ThreeFry"},
     {"team.cuh", embedded::kTeam, "Team"},
     {"elimination.cuh", embedded::kElimination, "Cholesky Lu PivotsToPermutation SolveTriangular"},
     {"householder.cuh", embedded::kHouseholder, "ApplyQ Qr"},
     {"jacobi.cuh", embedded::kJacobi, "Eigh SingularValues Svd"},
     {"product.cuh", embedded::kProduct, "ProductTile"},
+    {"tiles.cuh", embedded::kTiles, "StreamProduct Sweep"},
+    {"streamed.cuh", embedded::kStreamed, "StreamProduct", 5 << 10},
+    {"sweep.cuh", embedded::kSweep, "Sweep", 10 << 10},
     {"fourier.cuh", embedded::kFourier, "Transform TransformTwice", 5 << 10},
     {"persistent.cuh", embedded::kPersistent, "HLO_STAGE_CLOCK"},
     {"exchange.cuh", embedded::kExchange, "Post PostTotals"},
@@ -82,8 +88,12 @@ absl::Status KernelModules::Define(const form::Kernel& kernel, const std::string
   // Unless it is told that one block is enough, the compiler saves registers by keeping few loads in flight.
   const bool is_alone =
       kernel.is_cooperative || (kernel.stem == "resident_teams" && kernel.blocks <= target_.multiprocessors);
-  const std::string_view occupancy = is_alone || printed.names.contains("ProductTile") ? ", 1" : "";
+  const int64_t blocks_at_once = is_alone || printed.names.contains("ProductTile") ? 1 : kernel.blocks_at_once;
+  const std::string occupancy = blocks_at_once > 0 ? absl::StrCat(", ", blocks_at_once) : "";
   if (is_new) module.source += "using namespace hlo;\n";
+  for (const std::string_view name : {"Each", "FastExp", "LinesOf", "None", "SameAs", "Sweep", "Total"}) {
+    if (printed.names.contains(name)) absl::StrAppend(&module.source, "using thunkrt::tiles::", name, ";\n");
+  }
   absl::StrAppend(&module.source, "\n__global__ void __launch_bounds__(", kernel.threads, occupancy, ") ", name,
                   printed.definition);
   return is_new ? builder_.AddModule(module) : builder_.ExtendModule(module);

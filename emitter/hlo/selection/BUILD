@@ -11,5 +11,6 @@ cc_library(
     deps = [
         "//emitter/hlo:target",
         "//emitter/hlo/fusion",
+        "//emitter/hlo/sweeps",
     ],
 )

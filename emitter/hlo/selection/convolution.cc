@@ -88,6 +88,27 @@ Node* BackwardFilter(Selector& selector, const Problem& p) {
                       CallLibrary(selector, spec, {SwapFirstTwo(graph, p.lhs), SwapFirstTwo(graph, p.rhs)}, filter));
 }
 
+// The library's tiles would be nearly empty: each result has few terms, and few results share their input.
+bool IsThin(const Selector& selector, const Problem& p) {
+  constexpr int64_t kMaxSharers = 2;
+  const int64_t features = p.rhs->shape.dims[0];
+  return selector.options.generate_products && !selector.teams && Volume(p.out) >= kMinUnrolledPlaces &&
+         p.batch_groups == 1 && p.rhs->elements() <= kMaxUnrolledTaps * features &&
+         features <= kMaxSharers * p.feature_groups && IsFloat(p.lhs->shape.type) && !IsMinifloat(p.lhs->shape.type);
+}
+
+// Term by term, from factors of [batch, features, places..., terms...]. It goes in the order of memory.
+Node* AddUpTaps(GraphBuilder& graph, const Problem& p, Node* a, Node* b) {
+  const int64_t rank = std::ssize(p.out);
+  const Dims order = p.feature_is_last ? Join({Others(rank, {1}), {1}}) : Others(rank, {});
+  const ElementType wide = AccumulatorType(a->shape.type);
+  const Nodes inputs = Taps(graph, a, p.out), weights = Taps(graph, b, p.out);
+  const auto factor = [&](Node* tap) { return graph.Convert(graph.Transpose(tap, order), wide); };
+  Node* sum = graph.Number(wide, 0);
+  for (size_t i = 0; i < inputs.size(); ++i) sum = graph.Call("Fma", {factor(inputs[i]), factor(weights[i]), sum});
+  return graph.Broadcast(graph.Convert(sum, a->shape.type), p.out, order);
+}
+
 // Sums over the last dimensions of [batch, group, output, places..., input, window...].
 Node* Generated(Selector& selector, const Problem& p) {
   GraphBuilder& graph = selector.graph;
@@ -110,6 +131,7 @@ Node* Generated(Selector& selector, const Problem& p) {
   const Dims f = DenseStrides(rhs);
   Node* b =
       graph.View(p.rhs, {dims, Join({{0, outputs * f[0], f[0]}, Dims(places.size()), Dims(f.begin() + 1, f.end())})});
+  if (IsThin(selector, p)) return AddUpTaps(graph, p, a, b);
   const Dims summed = Others(std::ssize(dims), Others(3 + std::ssize(places), {}));
   return graph.Reshape(SumOfProducts(selector, a, b, summed, /*across_rows=*/true), p.out);
 }
@@ -134,7 +156,8 @@ Node* Convolve(Selector& selector, Problem p) {
   const ElementType type = p.lhs->shape.type;
   if (Volume(p.out) == 0 || p.lhs->elements() == 0 || p.rhs->elements() == 0)
     return selector.graph.Zeros({type, p.out});
-  if (!IsFloat(type) || IsMinifloat(type) || p.window.empty() || p.window.size() > 3) return Generated(selector, p);
+  if (!IsFloat(type) || IsMinifloat(type) || p.window.empty() || p.window.size() > 3 || IsThin(selector, p))
+    return Generated(selector, p);
   const auto any = [&](int64_t WindowDimension::* field) {
     return std::ranges::any_of(p.window, [&](const WindowDimension& w) { return w.*field != 1; });
   };

@@ -5,6 +5,7 @@
 #include "base/math.h"
 #include "base/status.h"
 #include "emitter/hlo/selection/epilogues.h"
+#include "emitter/hlo/selection/narrow_products.h"
 #include "emitter/hlo/selection/selector.h"
 
 namespace thunkrt::hlo {
@@ -24,6 +25,9 @@ constexpr int64_t kMinSkinnyMatrix = int64_t{1} << 15;
 
 // A sum of so few terms is elementwise work, which joins its neighbours' kernel.
 constexpr int64_t kMaxShallowTerms = 8;
+// The library gives each matrix of a batch a whole tile.
+constexpr int64_t kMaxTinySide = 12;
+constexpr int64_t kMinTinyBatch = 256;
 // A product with so few vectors is a reduction for each, in one pass with whatever computes a matrix this large.
 constexpr int64_t kMaxVectors = 4;
 constexpr int64_t kMinStreamedMatrix = int64_t{1} << 20;
@@ -99,7 +103,10 @@ Node* TryProductsWithVectors(Selector& selector, Node* lhs, Node* rhs) {
   GraphBuilder& graph = selector.graph;
   const bool are_rows = lhs->shape.dims[1] < rhs->shape.dims[2];
   const int64_t vectors = are_rows ? lhs->shape.dims[1] : rhs->shape.dims[2];
-  if (vectors > kMaxVectors || !IsLargeAndComputed(are_rows ? rhs : lhs)) return nullptr;
+  // The library's tiles would be nearly empty for a tiny result of very long sums.
+  const bool is_tiny = std::max(lhs->shape.dims[1], rhs->shape.dims[2]) <= kMaxTinySide && vectors <= 2 * kMaxVectors &&
+                       lhs->elements() >= kMinStreamedMatrix && lhs->shape.dims[2] > kMaxWindowInOrder;
+  if (!is_tiny && (vectors > kMaxVectors || !IsLargeAndComputed(are_rows ? rhs : lhs))) return nullptr;
   // A long sum has two stages, which stay together only as one reduction of several arrays.
   const bool is_long = lhs->shape.dims[2] > kMaxWindowInOrder;
   Nodes parts;
@@ -168,7 +175,8 @@ Node* TrySkinnyProduct(Selector& selector, Node* lhs, Node* rhs, ElementType typ
                         .is_along_k = is_transposed ? !Locate(lhs).transposed : Locate(rhs).transposed,
                         .is_transposed = is_transposed};
   product = SplitIfFaster(product, selector.target.multiprocessors);
-  if (!IsWorthGenerating(product, selector.target.multiprocessors)) return nullptr;
+  const bool unpacks = product.m <= kMaxSkinnyRows && rhs->elements() >= kMinStreamedMatrix && IsUnpacked(rhs);
+  if (!unpacks && !IsWorthGenerating(product, selector.target.multiprocessors)) return nullptr;
   const Nodes operands =
       is_transposed ? Nodes{graph.Transpose(rhs, {0, 2, 1}), graph.Transpose(lhs, {0, 2, 1})} : Nodes{lhs, rhs};
   const Node step{.op = Op::kSkinnyProduct, .operands = operands, .attributes = product};
@@ -189,6 +197,13 @@ Node* MatrixProduct(Selector& selector, Node* lhs, Node* rhs, ElementType type, 
     if (sizes.k <= kMaxShallowTerms) return ShallowProduct(graph, lhs, rhs);
     if (Node* product = TryProductsWithVectors(selector, lhs, rhs)) return product;
   }
+  const bool is_tiny = std::max({sizes.m, sizes.n, sizes.k}) <= kMaxTinySide && sizes.batch >= kMinTinyBatch;
+  if (is_tiny && IsNarrowFloat(lhs->shape.type) && FitsFloat(type) && selector.options.generate_products &&
+      !selector.teams) {
+    return graph.Convert(
+        ShallowProduct(graph, graph.Convert(lhs, ElementType::kF32), graph.Convert(rhs, ElementType::kF32)), type);
+  }
+  if (Node* streamed = TryStreamedProduct(selector, lhs, rhs, type)) return streamed;
   if (Node* skinny = TrySkinnyProduct(selector, lhs, rhs, type, allow_tf32)) return skinny;
   // A product with a vector is bound by memory, and as a reduction it takes its neighbours in.
   const bool generate =
@@ -226,7 +241,11 @@ Nodes SelectDot(Selector& selector, const Node& step) {
   const Dims& dims = step.results[0]->shape.dims;
   // A product with a vector waits for memory, however it multiplies.
   const int64_t multiplications = std::min(dims[1], dims[2]) == 1 ? 0 : step.operands[0]->elements() * dims[2];
-  const bool allow_tf32 = UsesTf32(selector, step.get<Dot>().precision, multiplications);
+  const Precision precision = step.get<Dot>().precision;
+  if (Node* product =
+          TryFp8Product(selector, step.operands[0], step.operands[1], step.results[0]->shape.type, precision))
+    return {product};
+  const bool allow_tf32 = UsesTf32(selector, precision, multiplications);
   return {MatrixProduct(selector, step.operands[0], step.operands[1], step.results[0]->shape.type, allow_tf32)};
 }
 
@@ -244,7 +263,10 @@ absl::Status GemmCall::AddTo(ProgramBuilder& builder, const Arrays& arrays) cons
   THUNKRT_ASSIGN_OR_RETURN(gemm.lhs, from(arrays.operands[0], lhs_offset));
   THUNKRT_ASSIGN_OR_RETURN(gemm.rhs, from(arrays.operands[1], rhs_offset));
   gemm.out = arrays.results[0];
-  if (arrays.operands.size() > 2) (has_bias ? gemm.bias : gemm.c) = arrays.operands[2];
+  if (IsMinifloat(gemm.lhs.shape().type)) {
+    for (size_t i = 2; i < arrays.operands.size(); ++i) (i == 2 ? gemm.lhs_scale : gemm.rhs_scale) = arrays.operands[i];
+  } else if (arrays.operands.size() > 2)
+    (has_bias ? gemm.bias : gemm.c) = arrays.operands[2];
   return builder.Gemm(gemm);
 }
 

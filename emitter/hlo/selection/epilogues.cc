@@ -35,6 +35,7 @@ class Folder {
   }
 
   void Fold(Node& node) {
+    if (node.Calls("Convert")) return FoldRounding(node);
     if (node.op != Op::kElementwise || node.operands.size() != 2 || !IsFloat(node.shape.type)) return;
     for (const int side : {0, 1}) {
       Node* x = node.operands[side];
@@ -42,21 +43,48 @@ class Folder {
       const bool is_gelu = node.Calls("Multiply") && IsGeluFactor(other, x);
       Node* step = LibraryCallOf(x, is_gelu ? 5 : 1);
       if (step == nullptr || ActivationOf(*step) != Epilogue::kNone) continue;
-      if (is_gelu || (node.Calls("Maximum") && IsSplatOf(other, 0))) {
+      if (IsMinifloat(step->operands[0]->shape.type)) {
+        if (!node.Calls("Multiply") || !Scale(*step, other)) continue;
+      } else if (is_gelu || (node.Calls("Maximum") && IsSplatOf(other, 0))) {
         ActivationOf(*step) = is_gelu ? Epilogue::kGelu : Epilogue::kRelu;
       } else if (!node.Calls("Add") || !Add(*step, other)) {
         continue;
       }
-      node.op = Op::kView;
-      node.attributes = Strided{node.shape.dims, DenseStrides(node.shape.dims)};
-      node.operands = step->results;
-      node.key = "folded";
-      uses_[step->results[0]->id] = 1;
+      BecomeResult(node, *step);
       return;
     }
   }
 
  private:
+  void BecomeResult(Node& node, const Node& step) {
+    node.op = Op::kView;
+    node.attributes = Strided{node.shape.dims, DenseStrides(node.shape.dims)};
+    node.operands = step.results;
+    node.key = "folded";
+    uses_[step.results[0]->id] = 1;
+  }
+
+  // A Gemm of narrower operands can round its f32 sums itself.
+  void FoldRounding(Node& node) {
+    const ElementType type = node.shape.type;
+    Node* step = LibraryCallOf(node.operands[0], 1);
+    if (step == nullptr || !AsCall<GemmCall>(*step) || step->results[0]->shape.type != ElementType::kF32 ||
+        !FitsTiles(type))
+      return;
+    const ElementType operands = step->operands[0]->shape.type;
+    if (!IsMinifloat(operands) && (operands != type || step->operands.size() > 2)) return;
+    step->results[0]->shape.type = type;
+    BecomeResult(node, *step);
+  }
+
+  static bool Scale(Node& step, Node* factor) {
+    if (step.operands.size() > 3 || factor->shape.type != ElementType::kF32 || !factor->is_static_view() ||
+        factor->operands[0]->elements() != 1)
+      return false;
+    step.operands.push_back(factor->operands[0]);
+    return true;
+  }
+
   // The Gemm or forward Convolution that `x` is the result of, if nothing but `uses` operands reads that.
   Node* LibraryCallOf(Node* x, int uses) const {
     for (; uses_[x->id] == uses && IsReshape(*x); uses = 1) x = x->operands[0];

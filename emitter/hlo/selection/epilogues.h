@@ -5,7 +5,7 @@
 
 namespace thunkrt::hlo {
 
-// Its operands are lhs, rhs, and perhaps the bias or c.
+// Its operands are lhs, rhs, and perhaps the bias or c; or for 8-bit floats, up to two scales.
 struct GemmCall final : ThunkCall {
   std::string Describe() const override;
   absl::Status AddTo(ProgramBuilder& builder, const Arrays& arrays) const override;

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/math.h"
+#include "emitter/hlo/selection/narrow_products.h"
 #include "emitter/hlo/selection/selector.h"
 
 namespace thunkrt::hlo {
@@ -56,6 +57,41 @@ Node* ReduceMonoid(Selector& selector, Node* x, Node* initial, const Rows& r, st
   return initial == identity ? result : graph.Call(monoid, {initial, result});
 }
 
+// All pairs of points have a last dimension of a few components. If one thread takes them all, they share what is
+// computed for the pair, which then need not be stored. Null unless `step` reduces such an array.
+Node* TryByComponents(Selector& selector, const Node& step) {
+  constexpr int64_t kMaxComponents = 4;
+  constexpr int64_t kMinPairs = int64_t{1} << 20;
+  GraphBuilder& graph = selector.graph;
+  Node* x = step.operands[0];
+  const std::string_view monoid = MonoidOf(*step.graphs[0]);
+  if (!selector.options.fuse || selector.teams || monoid.empty() || step.results.size() != 1 ||
+      x->elements() < kMinPairs || x->shape.dims.back() > kMaxComponents || x->shape.rank() < 3 ||
+      !ExpandedFrom(x, /*factor=*/64))
+    return nullptr;
+  const int64_t last = x->shape.rank() - 1, count = x->shape.dims.back();
+  const Dims& dimensions = step.get<Reduce>().dimensions;
+  for (Nodes pending = {x}; !pending.empty();) {
+    Node* node = pending.back();
+    pending.pop_back();
+    if (node->is_computable() && count * node->elements() >= x->elements() && !std::exchange(node->is_virtual, true))
+      pending.insert(pending.end(), node->operands.begin(), node->operands.end());
+  }
+  Nodes components(count);
+  for (int64_t i = 0; i < count; ++i) components[i] = graph.Slice(x, last, i, 1);
+  Node* result = step.operands[1];
+  if (dimensions == Dims{last}) {
+    for (Node* component : components) result = graph.Call(monoid, {result, component});
+  } else if (std::ranges::count(dimensions, last) == 0 && count > 1) {
+    Nodes totals = ReduceDimensions(selector, components, Nodes(count, IdentityOf(graph, monoid, x->shape.type)),
+                                    dimensions, MakeMonoid(monoid, x->shape.type, count));
+    result = graph.Call(monoid, {result, graph.Concatenate(totals, totals[0]->shape.rank() - 1)});
+  } else {
+    return nullptr;
+  }
+  return graph.Reshape(result, step.results[0]->shape.dims);
+}
+
 }  // namespace
 
 Nodes ReduceDimensions(Selector& selector, Nodes arrays, Nodes initial, const Dims& dimensions,
@@ -74,7 +110,9 @@ Nodes ReduceDimensions(Selector& selector, Nodes arrays, Nodes initial, const Di
 
   Nodes results = initial;
   const std::string_view monoid = MonoidOf(*combiner);
-  if (r.rows > 0 && r.columns > 0) {
+  if (r.rows > 0 && r.columns == 1 && !monoid.empty() && selector.options.fuse && selector.teams == nullptr) {
+    results = {graph.Call(monoid, {initial[0], arrays[0]})};
+  } else if (r.rows > 0 && r.columns > 0) {
     r.in_order = monoid.empty() && r.columns <= (across_rows.has_value() ? kMaxWindowInOrder : kMaxRowInOrder);
     results = monoid.empty() ? ReduceRows(selector, arrays, initial, r, combiner)
                              : Nodes{ReduceMonoid(selector, arrays[0], initial[0], r, monoid)};
@@ -83,6 +121,14 @@ Nodes ReduceDimensions(Selector& selector, Nodes arrays, Nodes initial, const Di
     result = result->shape.rank() == 0 ? graph.Broadcast(result, result_dims) : graph.Reshape(result, result_dims);
   }
   return results;
+}
+
+Nodes Taps(GraphBuilder& graph, Node* windows, const Dims& dims) {
+  Nodes taps(windows->elements() / Volume(dims));
+  Dims strides = DenseStrides(dims);
+  for (int64_t& stride : strides) stride *= std::ssize(taps);
+  for (int64_t i = 0; i < taps.size(); ++i) taps[i] = graph.View(windows, {dims, strides, i});
+  return taps;
 }
 
 Node* SumOfProducts(Selector& selector, Node* a, Node* b, const Dims& dimensions, std::optional<bool> across_rows) {
@@ -96,6 +142,7 @@ Node* SumOfProducts(Selector& selector, Node* a, Node* b, const Dims& dimensions
 }
 
 Nodes SelectReduce(Selector& selector, const Node& step) {
+  if (Node* result = TryByComponents(selector, step)) return {result};
   const auto& [dimensions, in_order] = step.get<Reduce>();
   const Nodes arrays = step.arrays();
   const int64_t columns = Volume(Pick(arrays[0]->shape.dims, dimensions));
@@ -118,6 +165,13 @@ Nodes SelectReduceWindow(Selector& selector, const Node& step) {
   for (size_t i = 0; i < arrays.size(); ++i) {
     Node* padding = monoid.empty() ? initial[i] : IdentityOf(graph, monoid, arrays[i]->shape.type);
     arrays[i] = graph.Windows(arrays[i], padding, step.get<Window>());
+  }
+  const Shape& shape = step.results[0]->shape;
+  if (!monoid.empty() && selector.options.fuse && !selector.teams && shape.elements() >= kMinUnrolledPlaces &&
+      arrays[0]->elements() <= kMaxUnrolledTaps * shape.elements()) {
+    Node* total = graph.Broadcast(initial[0], shape.dims);
+    for (Node* tap : Taps(graph, arrays[0], shape.dims)) total = graph.Call(monoid, {total, tap});
+    return {total};
   }
   return ReduceDimensions(selector, arrays, initial, Others(2 * rank, Others(rank, {})), step.graphs[0],
                           /*across_rows=*/true);

@@ -9,7 +9,6 @@ namespace {
 // Windows that would overwrite one another take turns, as on XLA's CPU back end, while that costs little.
 constexpr int64_t kMaxOrderedWindows = 32;
 constexpr int64_t kMaxOrderedElements = 8192;
-constexpr int64_t kMaxHistogramBytes = 32 << 10;
 
 Scatter::Method ChooseMethod(const Selector& selector, const Nodes& targets, int64_t updates, int64_t windows,
                              const Graph* combiner) {
@@ -19,11 +18,10 @@ Scatter::Method ChooseMethod(const Selector& selector, const Nodes& targets, int
   if ((is_few && monoid.empty()) || targets.size() > 1) return Scatter::Method::kInOrder;
   if (ByteSize(target.type) > 8 && monoid != "Add") return Scatter::Method::kInOrder;
   if (combiner == nullptr) return Scatter::Method::kPlain;
-  const bool is_crowded = selector.teams == nullptr && target.bytes() <= kMaxHistogramBytes &&
+  const bool is_crowded = selector.teams == nullptr && target.bytes() <= selector.target.shared_bytes - 1024 &&
                           updates >= std::max<int64_t>(64 * target.elements(), 1 << 15);
-  return is_crowded && monoid == "Add" && ByteSize(target.type) >= 4 && !selector.target.is_host
-             ? Scatter::Method::kHistogram
-             : Scatter::Method::kAtomic;
+  const bool has_bins = monoid == "Add" ? ByteSize(target.type) >= 4 : IsIdempotent(monoid);
+  return is_crowded && has_bins && !selector.target.is_host ? Scatter::Method::kHistogram : Scatter::Method::kAtomic;
 }
 
 }  // namespace

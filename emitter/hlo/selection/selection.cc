@@ -5,7 +5,9 @@
 #include "emitter/hlo/graph/rewrite.h"
 #include "emitter/hlo/selection/epilogues.h"
 #include "emitter/hlo/selection/input_products.h"
+#include "emitter/hlo/selection/memory_order.h"
 #include "emitter/hlo/selection/selector.h"
+#include "emitter/hlo/sweeps/sweeps.h"
 
 namespace thunkrt::hlo {
 namespace {
@@ -50,7 +52,9 @@ void BypassBarriers(Graph& graph) {
 
 GraphPtr Select(const Graph& given, const HloOptions& options, const Target& target, const Teams* teams) {
   const GraphPtr batched = options.move_out_of_loops && teams == nullptr ? BatchInputProducts(given) : nullptr;
-  const Graph& graph = batched ? *batched : given;
+  const bool sweeps = options.fuse_attention && teams == nullptr && !target.is_host;
+  const GraphPtr swept = sweeps ? FormSweeps(batched ? *batched : given, options, target) : nullptr;
+  const Graph& graph = swept ? *swept : batched ? *batched : given;
   GraphBuilder builder;
   Selector selector{builder, options, target, teams};
   const auto select = [&](GraphBuilder&, Node step) {
@@ -63,6 +67,7 @@ GraphPtr Select(const Graph& given, const HloOptions& options, const Target& tar
   };
   const std::shared_ptr<Graph> selected = builder.Finish(builder.Inline(graph, ParametersLike(graph, builder), select));
   if (options.fold_epilogues) FoldEpilogues(*selected);
+  if (teams == nullptr) OrderForMemory(*selected, options.fuse);
   BypassBarriers(*selected);
   return selected;
 }

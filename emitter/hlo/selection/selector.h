@@ -31,6 +31,14 @@ Nodes ReduceDimensions(Selector& selector, Nodes arrays, Nodes initial, const Di
 // The sums over `dimensions` of the products of two views, of the same dimensions, without storing the products.
 Node* SumOfProducts(Selector& selector, Node* a, Node* b, const Dims& dimensions,
                     std::optional<bool> across_rows = std::nullopt);
+// Up to this many elements of a window are written out one by one, for a result so large that its index arithmetic
+// counts.
+inline constexpr int64_t kMaxUnrolledTaps = 64;
+inline constexpr int64_t kMinUnrolledPlaces = int64_t{1} << 17;
+// Each element of the windows in turn, from [dims..., window...].
+Nodes Taps(GraphBuilder& graph, Node* windows, const Dims& dims);
+// The sorted [rows, columns], or nothing if that would take longer than so many passes that merge.
+Nodes TryRadixSort(Selector& selector, Nodes arrays, int64_t rows, int64_t columns, const Graph& less, int64_t merges);
 // For sums of products that take this many multiplications in all.
 bool UsesTf32(const Selector& selector, Precision precision, int64_t multiplications);
 // [batch, m, k] times [batch, k, n], of one type, giving `type`.

@@ -11,6 +11,7 @@ namespace {
 
 constexpr int64_t kTileBytes = 40 << 10;
 constexpr int64_t kMaxTile = 2048;
+constexpr int64_t kMinRankedRun = 4;
 
 // Counts each field as if it were padded to the widest one's alignment.
 int64_t TileFor(const Nodes& arrays) {
@@ -33,17 +34,18 @@ Nodes SortRows(GraphBuilder& graph, Nodes arrays, int64_t rows, int64_t columns,
   }
 }
 
-// Orders (value, index) pairs by value alone; the sort's stability puts the lower index first.
+// Orders (value, index) pairs by value, and equal values by index.
 GraphPtr MakeRanking(ElementType type, bool largest) {
   GraphBuilder graph;
   Nodes sides = {graph.Parameter({type}), graph.Parameter({type})};
-  graph.Parameter({ElementType::kS32});
-  graph.Parameter({ElementType::kS32});
+  const Nodes indices = {graph.Parameter({ElementType::kS32}), graph.Parameter({ElementType::kS32})};
   for (Node*& side : sides) {
     if (!IsFloat(type)) break;
     side = graph.TotalOrder(side);
   }
-  return graph.Finish({graph.Compare(largest ? "Greater" : "Less", sides[0], sides[1])});
+  return graph.Finish(
+      {graph.Select(graph.Compare("Equal", sides[0], sides[1]), graph.Compare("Less", indices[0], indices[1]),
+                    graph.Compare(largest ? "Greater" : "Less", sides[0], sides[1]))});
 }
 
 // A value that ranks no higher than any other.
@@ -56,6 +58,31 @@ Node* LastInRanking(GraphBuilder& graph, ElementType type, bool largest) {
   return graph.Constant(std::move(nan));
 }
 
+// The first k values of each row in the ranking, and their indices. If a long row is cut into runs, those all lie in
+// the k runs whose best values rank first. So one pass finds these, and only they are sorted.
+Nodes BestOfRows(Selector& selector, Node* values, int64_t k, bool largest) {
+  GraphBuilder& graph = selector.graph;
+  const ElementType type = values->shape.type;
+  const int64_t rows = values->shape.dims[0], columns = values->shape.dims[1];
+  const auto run = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::sqrt(columns / k))));
+  Nodes arrays = {values, graph.Iota({ElementType::kS32, {rows, columns}}, 1)};
+  if (columns > TileFor(arrays) && run >= kMinRankedRun && columns <= INT32_MAX - run) {
+    const int64_t runs = CeilDiv(columns, run);
+    Node* padded = graph.Pad(values, LastInRanking(graph, type, largest), 1, 0, runs * run);
+    Node* ranks = graph.Reshape(IsFloat(type) ? graph.TotalOrder(padded) : padded, {rows, runs, run});
+    const std::string_view best = largest ? "Maximum" : "Minimum";
+    Node* of_runs = ReduceDimensions(selector, {ranks}, {IdentityOf(graph, best, ranks->shape.type)}, {2},
+                                     MakeMonoid(best, ranks->shape.type))[0];
+    const Dims dims = {rows, k, run};
+    Node* chosen =
+        graph.Broadcast(graph.Reshape(BestOfRows(selector, of_runs, k, largest)[1], {rows, k}), dims, {0, 1});
+    arrays = {graph.View(padded, {dims, {runs * run, 0, 1}, 0, run}, chosen),
+              graph.Call("Add", {graph.Call("Multiply", {chosen, graph.Integer(ElementType::kS32, run)}),
+                                 graph.Iota(chosen->shape, 2)})};
+  }
+  return SortRows(graph, arrays, rows, arrays[0]->elements() / rows, k, MakeRanking(type, largest));
+}
+
 }  // namespace
 
 Nodes SelectSort(Selector& selector, const Node& step) {
@@ -66,32 +93,22 @@ Nodes SelectSort(Selector& selector, const Node& step) {
   const int64_t columns = shape.dims[along[0]];
   const Dims order = Join({Others(shape.rank(), along), along});
   for (Node*& array : arrays) array = graph.Transpose(array, order);
-  arrays = SortRows(graph, arrays, shape.elements() / columns, columns, columns, step.graphs[0]);
+  const int64_t rows = shape.elements() / columns;
+  // Sorting the tiles takes as long as a few passes.
+  const int64_t merges = 3 + std::bit_width<uint64_t>((columns - 1) / TileFor(arrays));
+  const Nodes by_digits = TryRadixSort(selector, arrays, rows, columns, *step.graphs[0], merges);
+  arrays = by_digits.empty() ? SortRows(graph, arrays, rows, columns, columns, step.graphs[0]) : by_digits;
   for (Node*& array : arrays) array = graph.Broadcast(graph.Reshape(array, Pick(shape.dims, order)), shape.dims, order);
   return arrays;
 }
 
-// Each round keeps the best k of every piece of a row, so the work is linear in the row's length.
 Nodes SelectTopK(Selector& selector, const Node& step) {
   GraphBuilder& graph = selector.graph;
   const Shape& shape = step.results[0]->shape;
-  const bool largest = step.get<TopK>().largest;
   const int64_t k = shape.dims.back();
-  int64_t columns = step.operands[0]->shape.dims.back();
-  const int64_t rows = shape.elements() / k;
-  const GraphPtr ranking = MakeRanking(shape.type, largest);
-  Nodes arrays = {step.operands[0], graph.Iota({ElementType::kS32, {rows, columns}}, 1)};
-  const Nodes padding = {LastInRanking(graph, shape.type, largest), graph.Integer(ElementType::kS32, 0)};
-  const int64_t piece = std::max<int64_t>(256, static_cast<int64_t>(std::bit_ceil<uint64_t>(8 * k)));
-  while (columns > std::max(piece, TileFor(arrays))) {
-    const int64_t pieces = CeilDiv(columns, piece);
-    for (const int i : {0, 1})
-      arrays[i] = graph.Pad(graph.Reshape(arrays[i], {rows, columns}), padding[i], 1, 0, pieces * piece);
-    arrays = SortRows(graph, arrays, rows * pieces, piece, k, ranking);
-    columns = pieces * k;
-  }
-  arrays = SortRows(graph, arrays, rows, columns, k, ranking);
-  return {graph.Reshape(arrays[0], shape.dims), graph.Reshape(arrays[1], shape.dims)};
+  Node* values = graph.Reshape(step.operands[0], {shape.elements() / k, step.operands[0]->shape.dims.back()});
+  const Nodes best = BestOfRows(selector, values, k, step.get<TopK>().largest);
+  return {graph.Reshape(best[0], shape.dims), graph.Reshape(best[1], shape.dims)};
 }
 
 }  // namespace thunkrt::hlo

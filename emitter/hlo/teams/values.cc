@@ -11,8 +11,6 @@ namespace {
 // Bounds the depth of Get().
 constexpr int kMaxInvariantDepth = 24;
 
-bool IsIdempotent(std::string_view monoid) { return monoid != "Add" && monoid != "Multiply" && monoid != "Xor"; }
-
 }  // namespace
 
 Node* TeamScope::Get(const Node* value, int64_t stride) {

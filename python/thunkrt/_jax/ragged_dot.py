@@ -1,4 +1,4 @@
-"""lax.ragged_dot_general as a loop over the groups, and over tiles of each group's rows.
+"""lax.ragged_dot_general as one GroupedGemm, or for other types and ranks as a loop over tiles of each group's rows.
 
 JAX's own rule makes a masked copy of the operand for each group, which multiplies both the memory and the work by the
 number of groups.
@@ -9,6 +9,7 @@ import functools
 import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 
@@ -98,13 +99,41 @@ def _ragged_sums(lhs: Any, rhs: Any, group_sizes: Any, *, numbers: Any, precisio
     return lax.map(sum_group, jnp.arange(len(group_sizes)))
 
 
+def _grouped(lhs: Any, rhs: Any, group_sizes: Any, *, numbers: Any, result: Any) -> Any:
+    """`lhs` is a matrix, and so is `rhs` or each group's part of it."""
+    (ragged,), ((summed,), (rhs_summed,)) = numbers.lhs_ragged_dimensions, numbers.dot_dimension_numbers[0]
+    if ragged == summed:
+        rhs, is_transposed = jnp.moveaxis(rhs, rhs_summed, 0), False
+    else:
+        (group_axis,) = numbers.rhs_group_dimensions
+        rhs, is_transposed = jnp.moveaxis(rhs, group_axis, 0), rhs_summed - (rhs_summed > group_axis) == 1
+    call = jax.ffi.ffi_call(
+        "thunkrt.grouped_dot",
+        jax.ShapeDtypeStruct(result.shape, result.dtype),
+        custom_call_api_version=1,
+        legacy_backend_config="transpose_rhs" * is_transposed,
+    )
+    return call(jnp.moveaxis(lhs, ragged, 0), rhs, group_sizes.astype(jnp.int32))
+
+
+def _fits_grouped(lhs: Any, rhs: Any, result: Any, numbers: Any, precision: Any) -> bool:
+    """In f32 the library's products in a loop are faster."""
+    (ragged,), ((summed, _), (batch, _)) = numbers.lhs_ragged_dimensions, numbers.dot_dimension_numbers
+    is_plain = (lhs.ndim, len(summed), len(batch), rhs.ndim) == (2, 1, 0, 2 if ragged in summed else 3)
+    is_narrow = lhs.dtype == rhs.dtype and lhs.dtype in (jnp.float16, jnp.bfloat16)
+    has_algorithm = isinstance(precision, lax.DotAlgorithm | lax.DotAlgorithmPreset)
+    return is_plain and is_narrow and result.dtype in (lhs.dtype, jnp.float32) and not has_algorithm
+
+
 def lower(context: Any, *operands: Any, **parameters: Any) -> Any:
-    (lhs, _, group_sizes), (result,) = context.avals_in, context.avals_out
+    (lhs, rhs, group_sizes), (result,) = context.avals_in, context.avals_out
     numbers = parameters["ragged_dot_dimension_numbers"]
     (ragged,), ((summed, _), (batch, _)) = numbers.lhs_ragged_dimensions, numbers.dot_dimension_numbers
     dense_work = result.size * math.prod(lhs.shape[d] for d in summed) * (1 if ragged in summed else group_sizes.size)
     # A ragged batch dimension is a plain product. The loops need sizes that all of a batch share.
     is_loop = ragged not in batch and group_sizes.ndim == 1 and parameters["group_offset"] is None
+    if is_loop and _fits_grouped(lhs, rhs, result, numbers, parameters["precision"]):
+        return internals.plain_lowering(functools.partial(_grouped, numbers=numbers, result=result))(context, *operands)
     if not is_loop or dense_work <= MAX_DENSE_MULTIPLICATIONS:
         return internals.default_lowering(internals.ragged_dot_general_p)(context, *operands, **parameters)
     product = _ragged_sums if ragged in summed else _ragged_rows

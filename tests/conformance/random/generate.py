@@ -12,9 +12,10 @@ import jax
 import kernels
 import libraries
 import mixtures
+import networks
 from case import Random
 
-MODULES = libraries, kernels, control, batches, grids, mixtures
+MODULES = libraries, kernels, control, batches, grids, mixtures, networks
 FAMILIES = {family.__name__: family for module in MODULES for family in module.FAMILIES}
 
 

@@ -38,12 +38,15 @@ absl::Status Compose(Launches& launches, const Merging& merging) {
   for (Launch& launch : launches) {
     for (Launches& body : launch.bodies) THUNKRT_RETURN_IF_ERROR(Compose(body, merging));
     const std::vector<Chain> chains = std::exchange(launch.chains, {});
-    if (chains.empty()) continue;
     const bool is_alone = chains.size() == 1 && chains[0].size() == 1;
     if (is_alone && chains[0][0].is_move()) continue;
-    launch.kernel = is_alone ? chains[0][0].alone : ComposeChains(chains, merging);
-    if (!launch.kernel) return absl::InternalError("merged kernels need too much shared memory");
-    if (!launch.releases_at_once) continue;
+    if (!chains.empty()) {
+      launch.kernel = is_alone ? chains[0][0].alone : ComposeChains(chains, merging);
+      if (!launch.kernel) return absl::InternalError("merged kernels need too much shared memory");
+    }
+    if (!launch.releases_at_once || !(launch.kernel && (!chains.empty() || launch.task->get<Task::Compute>())) ||
+        launch.kernel->is_cooperative)
+      continue;
     const auto releasing = std::make_shared<Kernel>(*launch.kernel);
     releasing->body.insert(releasing->body.begin(), {Statement::Release{}});
     launch.kernel = releasing;

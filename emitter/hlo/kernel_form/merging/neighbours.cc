@@ -150,8 +150,9 @@ void MergeProducers(Launches& launches, const Merging& merging) {
 // next kernel at once gives it more, but idle blocks slow a chain in which nothing reads ahead.
 void ReleaseEarly(Launches& launches) {
   const auto reads_early = [](const Launch& launch) {
-    return std::ranges::any_of(launch.chains,
-                               [](const Chain& chain) { return chain.back().alone->reads_weights_early; });
+    const auto reads = [](const Chain& chain) { return chain.back().alone->reads_weights_early; };
+    return std::ranges::any_of(launch.chains, reads) ||
+           (launch.kernel && launch.kernel->reads_weights_early && !launch.kernel->stem.starts_with("resident_"));
   };
   for (size_t i = 0; i < launches.size(); ++i) {
     for (Launches& body : launches[i].bodies) ReleaseEarly(body);

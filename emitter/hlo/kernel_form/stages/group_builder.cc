@@ -3,10 +3,30 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/container/flat_hash_set.h"
 #include "base/math.h"
 #include "emitter/hlo/graph/combiners.h"
 
 namespace thunkrt::hlo::form {
+
+bool GroupBuilder::AllSources(const Node* value, absl::FunctionRef<bool(const Node*)> test) const {
+  absl::flat_hash_set<const Node*> seen = {value};
+  for (std::vector<const Node*> pending = {value}; !pending.empty();) {
+    const Node* next = pending.back();
+    pending.pop_back();
+    if (!Computes(next) || next->op == Op::kResult) {
+      if (!test(next)) return false;
+      continue;
+    }
+    std::ranges::copy_if(next->operands, std::back_inserter(pending),
+                         [&](const Node* x) { return seen.insert(x).second; });
+  }
+  return true;
+}
+
+bool GroupBuilder::IsReadOnly(const Node* value) const {
+  return AllSources(value, [&](const Node* x) { return !Computes(x) && BufferOf(x).is_read_only(); });
+}
 
 Expr GroupBuilder::Element(const Node* value, const Index& index) {
   if (const auto bound = bound_.find(value); bound != bound_.end()) return bound->second;
@@ -27,10 +47,13 @@ Expr GroupBuilder::LoadElement(const Node* value, const Index& index) {
     value->get<Literal>()->bytes().copy(element->as<char>().data(), ByteSize(type), index.constant * ByteSize(type));
     return Constant(std::move(element));
   }
-  const int width = std::min<int>(width_, 16 / static_cast<int>(ByteSize(type)));
-  const auto is_next = [&](const Index::Term& term) { return std::abs(term.second) == width_; };
-  if (width > 1 && index.StepsBy(width) && std::ranges::any_of(index.terms, is_next) &&
-      CanPack(BufferOf(value), width)) {
+  const auto runs_for = [&](int run) {
+    return std::ranges::any_of(index.terms, [&](const Index::Term& term) { return std::abs(term.second) == run; });
+  };
+  // A byte may hold two of the thread's elements.
+  const int run = ByteSize(type) == 1 && width_ >= 8 && runs_for(width_ / 2) ? width_ / 2 : width_;
+  const int width = std::min<int>(run, 16 / static_cast<int>(ByteSize(type)));
+  if (width > 1 && index.StepsBy(width) && runs_for(run) && CanPack(BufferOf(value), width)) {
     const int64_t lane = (index.constant % width + width) % width;
     const Index first = index + -lane;
     if (value->elements() % width == 0 || space().Max(first) + width <= value->elements()) {

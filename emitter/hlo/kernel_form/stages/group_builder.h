@@ -23,6 +23,9 @@ class GroupBuilder : public Builder {
                const std::optional<Team>& team)
       : task_(task), options_(options), target_(target), team_(team) {}
 
+  // One for the same group, with no statements yet.
+  GroupBuilder Fresh() const { return {task_, options_, target_, team_}; }
+
   const Fusion& fusion() const { return *task_.fusion; }
   const Group& group() const { return fusion().groups[task_.group]; }
   const HloOptions& options() const { return options_; }
@@ -32,6 +35,10 @@ class GroupBuilder : public Builder {
   // Otherwise it is loaded.
   bool Computes(const Node* value) const { return fusion()[value].inlined || fusion()[value].group == task_.group; }
   BufferRef BufferOf(const Node* value) const { return (*task_.buffers)[value->id]; }
+  // Whether `test` holds for all that is in memory or a step's result among what `value` is computed from.
+  bool AllSources(const Node* value, absl::FunctionRef<bool(const Node*)> test) const;
+  // No thunk writes any of those.
+  bool IsReadOnly(const Node* value) const;
 
   // A variable or literal for element `index` of `value`, which must exist.
   Expr Element(const Node* value, const Index& index);
@@ -92,6 +99,9 @@ void BuildProduct(GroupBuilder& builder, const Nodes& outputs);
 void BuildFourier(GroupBuilder& builder, const Node& step);
 void BuildScan(GroupBuilder& builder, const Node& step);
 void BuildSort(GroupBuilder& builder, const Node& step);
+void BuildRadixPass(GroupBuilder& builder, const Node& step);
+void BuildStreamedProduct(GroupBuilder& builder, const Node& step);
+void BuildSweep(GroupBuilder& builder, const Node& step);
 void BuildScatter(GroupBuilder& builder, const Node& step);
 void BuildTeams(GroupBuilder& builder, const Node& step);
 

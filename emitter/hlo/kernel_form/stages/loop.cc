@@ -64,6 +64,40 @@ void BuildTiles(GroupBuilder& builder, const Nodes& outputs, int64_t columns) {
   StoreOutputs(builder, outputs, builder.group().elements, first, width);
 }
 
+// For one stored value that is read from one transposed array, where threads cannot take several neighbours each.
+bool TryTransposeInSharedMemory(GroupBuilder& builder, const Nodes& outputs, int64_t columns) {
+  constexpr int64_t kSide = 64;
+  const Group& group = builder.group();
+  const Node* output = outputs[0];
+  const auto is_large = [&](const auto& input) { return 16 * input.first->elements() >= group.elements; };
+  if (outputs.size() > 1 || output->is_step() || ByteSize(output->shape.type) > 4 ||
+      group.cost > kMaxUnrolledCost / 16 || std::ranges::count_if(group.inputs, is_large) != 1 ||
+      columns * ByteSize(output->shape.type) % 8 == 0)
+    return false;
+  const int64_t rows = group.elements / columns;
+  IndexSpace& space = builder.space();
+  builder.SetLaunch(CeilDiv(rows, kSide) * CeilDiv(columns, kSide), 256);
+  const std::vector<Index> tile = space.Coordinates(builder.block(), {CeilDiv(rows, kSide), CeilDiv(columns, kSide)});
+  const Type integer = Scalar(ElementType::kS32), type = Scalar(output->shape.type);
+  const auto place = [&] {
+    const Index row = builder.DefineIndex("row", rows, ValueOf(tile[0] * kSide + space.Named("y", kSide)));
+    return row * columns + builder.DefineIndex("column", columns, ValueOf(tile[1] * kSide + space.Named("x", kSide)));
+  };
+  const auto left = [&](const Index& first, int64_t size) {
+    return ValueOf(space.Clamp(first * -kSide + size, kSide + 1));
+  };
+  Expr call = Call("TransposeTile", {kSide}, {left(tile[0], rows), left(tile[1], columns)});
+  call.type = type;
+  call.operands.push_back(
+      builder.Lambda("load", {{"y", integer}, {"x", integer}}, [&] { return builder.Element(output, place()); }));
+  call.operands.push_back(builder.Lambda("store", {{"y", integer}, {"x", integer}, {"value", type}}, [&] {
+    builder.Store(builder.BufferOf(output), place(), {Variable("value")});
+    return std::nullopt;
+  }));
+  builder.Add({Statement::Collective{.call = std::move(call)}});
+  return true;
+}
+
 // 0 unless tiles pay.
 int64_t ChooseTileColumns(const GroupBuilder& builder, const Nodes& outputs) {
   const int64_t elements = builder.group().elements;
@@ -77,9 +111,22 @@ int64_t ChooseTileColumns(const GroupBuilder& builder, const Nodes& outputs) {
   return 0;
 }
 
+// A thread's neighbouring elements make a warp's loads strided, which only wide loads make up for. Windows that lie at
+// odd places have none of those, and do better with a thread for each element.
+int WidthOfFlat(const GroupBuilder& builder, const Nodes& outputs) {
+  constexpr int kManyLoads = 8;
+  const int width = ChooseWidth(builder, outputs);
+  if (width == 1 || builder.team() || builder.group().cost < 3 * kManyLoads) return width;
+  GroupBuilder trial = builder.Fresh();
+  trial.SetWidth(width);
+  const int64_t elements = builder.group().elements;
+  StoreOutputs(trial, outputs, elements, trial.space().Named("item", elements / width) * width, width);
+  return trial.loads() >= kManyLoads * width ? 1 : width;
+}
+
 void BuildFlat(GroupBuilder& builder, const Nodes& outputs) {
   const int64_t elements = builder.group().elements;
-  const int width = ChooseWidth(builder, outputs);
+  const int width = WidthOfFlat(builder, outputs);
   const int64_t whole = elements / width;
   const int64_t rest = elements % width;
   const Index item = builder.OneThreadEach(whole + rest);
@@ -163,8 +210,11 @@ void BuildLoop(GroupBuilder& builder) {
   if (builder.is_serial()) return BuildSerial(builder, outputs);
   if (builder.group().reduction) return BuildRows(builder, outputs);
   if (builder.group().product) return BuildProduct(builder, outputs);
-  if (const int64_t columns = ChooseTileColumns(builder, outputs)) return BuildTiles(builder, outputs, columns);
-  BuildFlat(builder, outputs);
+  if (const int64_t columns = ChooseTileColumns(builder, outputs); columns == 0) {
+    BuildFlat(builder, outputs);
+  } else if (!TryTransposeInSharedMemory(builder, outputs, columns)) {
+    BuildTiles(builder, outputs, columns);
+  }
 }
 
 }  // namespace thunkrt::hlo::form

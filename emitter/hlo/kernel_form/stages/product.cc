@@ -64,7 +64,7 @@ class ProductBuilder {
     part_ = builder_.space().Div(builder_.block(), t_.Tiles(p_));
     builder_.Add({Statement::Tile{t_, tile}});
     const std::vector<Index> positions = PlaceThreads(tile);
-    const bool is_early = builder_.options().read_early && IsReadOnly(step_.operands[1]);
+    const bool is_early = builder_.options().read_early && builder_.IsReadOnly(step_.operands[1]);
     if (is_early) {
       builder_.kernel().reads_weights_early = true;
       if (16 * t_.warps * t_.held >= p_.k) builder_.kernel().held_weights = 4 * t_.group * t_.held;
@@ -123,19 +123,6 @@ class ProductBuilder {
     return positions;
   }
 
-  // Whether `test` holds for all that is in memory or a step's result among what `value` is computed from.
-  template <typename Test>
-  bool AllSources(const Node* value, Test test, absl::flat_hash_set<const Node*>&& seen = {}) const {
-    if (!seen.insert(value).second) return true;
-    if (!builder_.Computes(value) || value->op == Op::kResult) return test(value);
-    return std::ranges::all_of(value->operands, [&](const Node* x) { return AllSources(x, test, std::move(seen)); });
-  }
-
-  bool IsReadOnly(const Node* value) const {
-    return AllSources(value,
-                      [&](const Node* x) { return !builder_.Computes(x) && builder_.BufferOf(x).is_read_only(); });
-  }
-
   // Computes what the outputs need besides the product, so that its loads are not left until the very end.
   void Preload(const std::vector<Index>& positions, bool only_read_only) {
     builder_.SetWidth(StoresPacks() ? each_ : 1);
@@ -149,8 +136,8 @@ class ProductBuilder {
     for (size_t next = 0; next < pending.size(); ++next) {
       const auto [value, position] = pending[next];
       if (!seen.emplace(value, position).second) continue;
-      if (only_read_only ? IsReadOnly(value)
-                         : AllSources(value, [&](const Node* x) { return x != step_.results[0]; })) {
+      if (only_read_only ? builder_.IsReadOnly(value)
+                         : builder_.AllSources(value, [&](const Node* x) { return x != step_.results[0]; })) {
         builder_.Element(value, position);
       } else if (builder_.Computes(value) && gates_ > 1 && GateColumns(*value) > 0) {
         pending.emplace_back(value->operands[0], builder_.Position(value->get<Strided>(), position, nullptr, 0));

@@ -55,20 +55,32 @@ void BuildInOrder(GroupBuilder& builder, const Node& step) {
 }
 
 void BuildHistogram(GroupBuilder& builder, const Node& step) {
-  constexpr int64_t kThreads = 512;
   const Node* target = step.results[0];
+  // Large bins leave room for only one block on a multiprocessor.
+  const bool is_alone = target->shape.bytes() > (32 << 10);
+  const int64_t threads = is_alone ? 1024 : 512;
   const int64_t updates = step.operands.back()->elements();
   // Each block has enough updates to pay for clearing its bins and adding them to the target.
-  const int64_t blocks = std::clamp<int64_t>(updates / std::max(16 * target->elements(), 8 * kThreads), 1, 1024);
-  builder.SetLaunch(blocks, kThreads);
+  const int64_t blocks = std::clamp<int64_t>(updates / std::max((is_alone ? 2 : 16) * target->elements(), 8 * threads),
+                                             1, is_alone ? builder.target().multiprocessors : 1024);
+  builder.SetLaunch(blocks, threads);
   const Expr bins = ScratchAt(builder.Scratch(target->shape.bytes()));
   const Expr totals = builder.AddressOf(builder.BufferOf(target), Access::kReadWrite);
-  builder.Add({Statement::Collective{.call = Call("ClearBins", {target->elements()}, {bins, totals})}});
+  const bool adds = MonoidOf(*step.graphs[0]) == "Add";
+  builder.Add(
+      {Statement::Collective{.call = Call(adds ? "ClearBins" : "CopyBins", {target->elements()}, {bins, totals})}});
   const Index index =
-      builder.OpenLoop("update", builder.block() * kThreads + builder.thread(), updates, blocks * kThreads, 4);
+      builder.OpenLoop("update", builder.block() * threads + builder.thread(), updates, blocks * threads, 4);
   StoreUpdates(builder, step, {PrepareUpdate(builder, step, index)});
   builder.Close();
-  builder.Add({Statement::Collective{.call = Call("AddBins", {target->elements()}, {bins, totals})}});
+  Expr finish = Call(adds ? "AddBins" : "MergeBins", {target->elements()}, {bins, totals});
+  const Type type = Scalar(target->shape.type);
+  if (!adds) {
+    finish.operands.push_back(builder.Lambda("merge", {{"a", type}, {"b", type}}, [&] {
+      return builder.Apply(*step.graphs[0], {Variable("a"), Variable("b")})[0];
+    }));
+  }
+  builder.Add({Statement::Collective{.call = std::move(finish)}});
 }
 
 }  // namespace
@@ -95,9 +107,17 @@ void StoreUpdates(GroupBuilder& builder, const Node& step, const std::vector<Pen
     run.push_back(update.values[0]);
   }
   const bool is_one_store = step.graphs.empty() && step.results.size() == 1 && run.size() == updates.size();
-  for (const PendingUpdate& update : absl::MakeSpan(updates).first(is_one_store ? 1 : updates.size())) {
+  const Index& first = updates[0].position;
+  const bool is_one_sum = method == Scatter::Method::kAtomic && !builder.team() && run.size() == 4 &&
+                          updates.size() == 4 && step.results[0]->shape.type == ElementType::kF32 &&
+                          MonoidOf(*step.graphs[0]) == "Add" && first.StepsBy(4) && first.constant % 4 == 0;
+  for (const PendingUpdate& update : absl::MakeSpan(updates).first(is_one_store || is_one_sum ? 1 : updates.size())) {
     if (update.condition) builder.OpenIf(*update.condition);
-    if (is_one_store) {
+    if (is_one_sum) {
+      builder.Add(
+          {Statement::Atomic{builder.AddressOf(builder.BufferOf(step.results[0]), Access::kReadWrite, 16).buffer,
+                             ElementType::kF32, first, Call("PackOf", {}, run), /*is_sum=*/true}});
+    } else if (is_one_store) {
       builder.Store(builder.BufferOf(step.results[0]), update.position, run, Access::kReadWrite);
     } else {
       (method == Scatter::Method::kAtomic || method == Scatter::Method::kHistogram ? BuildAtomic : BuildPlain)(

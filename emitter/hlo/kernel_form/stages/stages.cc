@@ -27,18 +27,22 @@ constexpr struct {
   void (*build)(GroupBuilder&, const Node& step);
 } kSteps[] = {{Op::kFourierPass, BuildFourier},
               {Op::kLineScan, BuildScan},
+              {Op::kRadixPass, BuildRadixPass},
               {Op::kSortPass, BuildSort},
+              {Op::kStreamedProduct, BuildStreamedProduct},
+              {Op::kSweep, BuildSweep},
               {Op::kTeamCall, BuildTeams},
               {Op::kUpdate, BuildScatter}};
 
 std::shared_ptr<Kernel> GenerateGroup(GroupBuilder&& builder) {
   const Group& group = builder.group();
   // These have work to do before they wait.
-  if (group.product == nullptr && group.members.back()->op != Op::kFourierPass) builder.Wait();
+  const Op last = group.members.back()->op;
+  if (group.product == nullptr && last != Op::kFourierPass && last != Op::kStreamedProduct) builder.Wait();
   if (builder.team() && builder.team()->has_slices) builder.ExpectSlices();
   if (group.kind == Group::Kind::kLoop) BuildLoop(builder);
   for (const auto& [op, build] : kSteps) {
-    if (group.kind != Group::Kind::kLoop && op == group.members.back()->op) build(builder, *group.members.back());
+    if (group.kind != Group::Kind::kLoop && op == last) build(builder, *group.members.back());
   }
   if (builder.kernel().stem.empty()) builder.kernel().stem = StemOf(group);
   builder.AddWork(SaturatingMul(group.elements, group.cost));

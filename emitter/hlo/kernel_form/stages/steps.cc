@@ -13,19 +13,27 @@ constexpr int64_t kItemsPerThread = 4;
 // The work of a comparison, with its wait for memory, for each element.
 constexpr int64_t kDependentWork = 256;
 
-// The functions load(i), the item's own, and store(i, item), for the step's first operands and its results.
-Exprs DefineFunctions(GroupBuilder& builder, const Node& step, const ItemFunction& item) {
+// load(i), which gives a record.
+Expr DefineLoad(GroupBuilder& builder, const Nodes& arrays, const Type& type) {
+  const int64_t elements = arrays[0]->elements();
+  return builder.Lambda("load", {{"i", Scalar(CounterType(elements))}},
+                        [&] { return Record(type, builder.Elements(arrays, builder.space().Named("i", elements))); });
+}
+
+// store(i, record), into the step's results.
+Expr DefineStore(GroupBuilder& builder, const Node& step, const Type& type) {
   const int64_t elements = step.operands[0]->elements();
-  const Index i = builder.space().Named("i", elements);
-  const Parameter position{"i", Scalar(CounterType(elements))};
-  const Expr load =
-      builder.Lambda("load", {position}, [&] { return Record(item.type, builder.Elements(step.arrays(), i)); });
-  const Expr store = builder.Lambda("store", {position, {"total", item.type}}, [&] {
+  return builder.Lambda("store", {{"i", Scalar(CounterType(elements))}, {"total", type}}, [&] {
     for (int64_t field = 0; field < step.results.size(); ++field)
-      builder.Store(builder.BufferOf(step.results[field]), i, {Field(Variable("total"), field)});
+      builder.Store(builder.BufferOf(step.results[field]), builder.space().Named("i", elements),
+                    {Field(Variable("total"), field)});
     return std::nullopt;
   });
-  return {load, item.function, store};
+}
+
+// Those two for the step's first operands and its results, with the item's own function between them.
+Exprs DefineFunctions(GroupBuilder& builder, const Node& step, const ItemFunction& item) {
+  return {DefineLoad(builder, step.arrays(), item.type), item.function, DefineStore(builder, step, item.type)};
 }
 
 }  // namespace
@@ -41,6 +49,35 @@ void BuildScan(GroupBuilder& builder, const Node& step) {
   operands.insert(operands.begin(), {ValueOf(first), Record(item.type, builder.Elements(step.seconds(), line))});
   builder.Add({Statement::Collective{.call = lanes == 1 ? Call("ScanByThread", {lines.length, lines.inner}, operands)
                                                         : Call("ScanByWarp", {lines.length}, operands)}});
+}
+
+void BuildRadixPass(GroupBuilder& builder, const Node& step) {
+  constexpr int64_t kThreads = 256;
+  const RadixPass& pass = step.get<RadixPass>();
+  const Nodes arrays(step.operands.begin(), step.operands.end() - (pass.only_counts ? 0 : 1));
+  const int64_t tiles = pass.rows * CeilDiv(pass.columns, kThreads * pass.each);
+  builder.SetLaunch(tiles, kThreads);
+  builder.AddWork(SaturatingMul(builder.group().elements, kDependentWork));
+  builder.kernel().scalars.emplace_back("shift", pass.shift);
+  Type type{.is_record = true};
+  Exprs fields;
+  for (const Node* array : arrays) {
+    fields.push_back(Field(Variable("item"), std::ssize(fields)));
+    type.fields.push_back(array->shape.type);
+  }
+  const Expr key = builder.Lambda("key", {{"item", type}}, [&] { return builder.Apply(*step.graphs[0], fields)[0]; });
+  Expr call = Call(pass.only_counts ? "CountDigits" : "MoveByDigits", {pass.columns, pass.each},
+                   {Variable("shift"), DefineLoad(builder, arrays, type), key});
+  call.type = type;
+  if (pass.only_counts) {
+    call.operands.push_back(builder.AddressOf(builder.BufferOf(step.results[0]), Access::kWrite));
+  } else {
+    call.operands.push_back(DefineStore(builder, step, type));
+    call.operands.push_back(builder.Lambda("end_of", {{"i", Scalar(CounterType(tiles * kThreads))}}, [&] {
+      return builder.Element(step.operands.back(), builder.space().Named("i", tiles * kThreads));
+    }));
+  }
+  builder.Add({Statement::Collective{.call = std::move(call)}});
 }
 
 void BuildSort(GroupBuilder& builder, const Node& step) {
