@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from methods import BATCHES, METHODS
+from networks import NETWORKS
+from shapes import SHAPES
 from workloads import WORKLOADS, Array, Builder, Program, conjugate_gradient, heat, layer_norm, normal
 
 
@@ -106,11 +108,19 @@ SWEEP: dict[str, Builder] = {
     for size in (32, 64, 128, 256, 512, 1024, 2048, 4096)
 }
 # These are only timed, and briefly.
-SWEPT = SWEEP | BATCHES
+SWEPT = SWEEP | BATCHES | SHAPES
 APPLICATIONS: dict[str, Builder] = importlib.import_module("applications").WORKLOADS
 CLIFFS: dict[str, Builder] = importlib.import_module("cliffs").WORKLOADS
+MODELS: dict[str, Builder] = importlib.import_module("models").WORKLOADS
 ALL = (
-    {name: build for name, (_, build) in WORKLOADS.items()} | OTHERS | SWEEP | APPLICATIONS | METHODS | BATCHES | CLIFFS
+    {name: build for name, (_, build) in WORKLOADS.items()}
+    | OTHERS
+    | SWEPT
+    | APPLICATIONS
+    | METHODS
+    | CLIFFS
+    | MODELS
+    | NETWORKS
 )
 PARTS = {
     "workloads": list(WORKLOADS),
@@ -120,4 +130,7 @@ PARTS = {
     "methods": list(METHODS),
     "batches": list(BATCHES),
     "cliffs": list(CLIFFS),
+    "models": list(MODELS),
+    "networks": list(NETWORKS),
+    "shapes": list(SHAPES),
 }

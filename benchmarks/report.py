@@ -14,7 +14,7 @@ Rows = dict[str, Row]
 # In a mean, so that one weak spot of XLA's cannot carry it.
 MAX_COUNTED_SPEED = 30
 # thunkrt.jit with TF32 allowed and with its default options, and the plugin.
-OURS = ("thunkrt", "float32", "plugin")
+OURS = {"thunkrt": "thunkrt", "float32": "Without TF32", "plugin": "Plugin"}
 
 
 def part(results: dict[str, Any], title: str) -> Rows:
@@ -30,12 +30,13 @@ def speed(row: Row, label: str = "thunkrt") -> float:
 
 
 def means(rows: list[Row]) -> str:
-    ours, float32, plugin = (
-        geometric_mean(min(speed(row, label), MAX_COUNTED_SPEED) for row in rows) for label in OURS
-    )
+    texts = [
+        f"{title} {geometric_mean(min(speed(row, label), MAX_COUNTED_SPEED) for row in rows):.2f}"
+        for label, title in OURS.items()
+        if label in rows[0]["ms"]
+    ]
     return (
-        f"\nGeometric mean of the first {len(rows)}, each counted as at most {MAX_COUNTED_SPEED}: {ours:.2f}; "
-        f"without TF32 {float32:.2f}; the plugin {plugin:.2f}.\n"
+        f"\nGeometric mean of the first {len(rows)}, each counted as at most {MAX_COUNTED_SPEED}: {'; '.join(texts)}.\n"
     )
 
 
@@ -44,43 +45,45 @@ def table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
 
 
 def times(rows: Rows, averaged: Iterable[str]) -> str:
-    has_torch = any("torch" in row["ms"] for row in rows.values())
+    titles = {"torch": "PyTorch"} | dict(reversed(OURS.items()))
+    sides = [label for label in titles if any(label in row["ms"] for row in rows.values())]
     lines = []
     for name, row in rows.items():
         ms = row["ms"]
-        torch = [f"{ms['torch']:.3f}" if "torch" in ms else ""] * has_torch
+        others = [f"{ms[label]:.3f}" if label in ms else "" for label in sides]
         best = "{:.3f} ({})".format(*xla_best(row))
-        ours = [f"{ms[label]:.3f}" for label in reversed(OURS)]
+        memory = [f"{row['scratch_bytes'][label] / 2**20:.1f}" for label in ("default", "thunkrt")]
         lines.append(
-            [name, f"{ms['default']:.3f}", best, *torch, *ours, f"{speed(row):.2f}", f"{row['difference']:.0e}"]
+            [name, f"{ms['default']:.3f}", best, *others, f"{speed(row):.2f}", f"{row['difference']:.0e}", *memory]
         )
-    peers = ["XLA default", "XLA best", *["PyTorch"] * has_torch]
-    header = ["Program", *peers, "Plugin", "Without TF32", "thunkrt", "Speed", "Difference"]
+    header = ["Program", "XLA default", "XLA best", *(titles[label] for label in sides), "Speed", "Difference"]
     counted = [rows[name] for name in averaged]
-    return table(header, lines) + (means(counted) if counted else "")
+    return table([*header, "Temporaries, MiB: XLA", "thunkrt"], lines) + (means(counted) if counted else "")
 
 
 def costs(rows: Rows) -> str:
-    header = ["Program", "First result, s: XLA", "cold", "warm", "Memory, MiB: XLA", "thunkrt", "New addresses"]
+    firsts = [row["first_seconds"] for row in rows.values()]
+    caches = {label: cache for label, cache in {"thunkrt": "cold", "warm": "warm"}.items() if label in firsts[0]}
     lines = []
     for name, row in rows.items():
-        first = [f"{row['first_seconds'][label]:.2f}" for label in ("default", "thunkrt", "warm")]
-        memory = [f"{row['peak_bytes'][label] / 2**20:.1f}" for label in ("default", "thunkrt")]
+        first = [f"{row['first_seconds'][label]:.2f}" for label in ("default", *caches)]
         extra = row["moving_ms"] - row["ms"]["thunkrt"]
-        lines.append([name, *first, *memory, f"{1e3 * extra:+.0f} µs ({extra / row['ms']['thunkrt']:+.0%})"])
-    firsts = [row["first_seconds"] for row in rows.values()]
-    cold, warm = (geometric_mean(f["default"] / f[label] for f in firsts) for label in ("thunkrt", "warm"))
-    return table(header, lines) + f"\nSpeed to the first result, geometric mean: {cold:.2f} cold, {warm:.2f} warm.\n"
+        lines.append([name, *first, f"{1e3 * extra:+.0f} µs ({extra / row['ms']['thunkrt']:+.0%})"])
+    speeds = [
+        f"{geometric_mean(f['default'] / f[label] for f in firsts):.2f} {cache}" for label, cache in caches.items()
+    ]
+    header = ["Program", "First result, s: XLA", *caches.values(), "New addresses"]
+    return table(header, lines) + f"\nSpeed to the first result, geometric mean: {', '.join(speeds)}.\n"
 
 
 def tables(results: dict[str, Any]) -> str:
     sections = [f"{results['machine']}. Times are in ms; speed is XLA's best time over thunkrt's.\n"]
     if rows := part(results, "workloads"):
         sections += [times(rows, [name for name in rows if WORKLOADS[name][0] != "throughput"]), costs(rows)]
-    for title in "applications", "methods", "others", "cliffs":
+    for title in "applications", "methods", "others", "models", "networks", "cliffs":
         if rows := part(results, title):
             sections += [times(rows, rows), costs(rows)]
-    sections += [times(rows, []) for title in ("sweep", "batches") if (rows := part(results, title))]
+    sections += [times(rows, []) for title in ("sweep", "batches", "shapes") if (rows := part(results, title))]
     peers = {label for row in results["rows"].values() for label in row["ms"]} - {"torch"}
     failed = [f"{label} on {name}" for name, row in results["rows"].items() for label in sorted(peers - set(row["ms"]))]
     return "\n".join(sections + [f"XLA failed: {', '.join(failed)}.\n"] * bool(failed))

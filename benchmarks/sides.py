@@ -65,15 +65,10 @@ class Side:
         kept: collections.deque[Any] = collections.deque(maxlen=1)
         return median_ms(lambda: kept.append(jax.block_until_ready(compiled(*next(copies)))))
 
-    def answer(self, name: str) -> list[Any]:
+    def answer(self, name: str, only_last: bool) -> list[Any]:
         """Evenly spaced elements of each result."""
-        flat = [np.asarray(result).ravel() for result in jax.tree.leaves(self.run(name))]
+        flat = [np.asarray(result).ravel() for result in jax.tree.leaves(self.run(name))[-only_last:]]
         return [x[:: len(x) // SAMPLE_SIZE | 1].astype(np.float64) for x in flat]
-
-    def peak_bytes(self, name: str) -> int:
-        """Inputs, results and all that a run needs besides."""
-        arrays = jax.tree.leaves([self.arguments[name], self.run(name)])
-        return sum(int(x.nbytes) for x in arrays) + self.scratch_bytes(name)
 
     def machine(self) -> str:
         return f"{jax.devices()[0].device_kind}, JAX {jax.__version__}"

@@ -33,6 +33,10 @@ TORCH_WORKLOADS = ["heat", "lstm", "spectral", "deep_mlp"]
 TOLERANCE = 5e-3
 # A sampler's chain goes its own way after a difference in rounding.
 TOLERANCES = {"nuts_logistic": 0.05}
+# Deep networks in bf16 differ by their rounding.
+TOLERANCES |= {"gpt2_training": 0.05, "bert_request": 0.02, "scanned_layers": 0.03}
+# Its gradients are mostly rounding in bf16, so only the last result counts, which is the loss.
+NOISY = {"resnet_training"}
 # For each side's runs of one program, and of one of the sweep.
 SECONDS = 2.0
 SWEEP_SECONDS = 0.3
@@ -44,17 +48,17 @@ def difference(got: list[Any], want: list[Any]) -> float:
 
 def measure_one(name: str, workers: dict[str, Worker]) -> dict[str, Any]:
     seconds = SWEEP_SECONDS if name in SWEPT else SECONDS
-    want = workers["default"].call("answer", name)
     sides = {label: worker for label, worker in workers.items() if name in worker.names}
-    differences = {label: difference(sides[label].call("answer", name), want) for label in sides.keys() - {"torch"}}
+    answers = {label: sides[label].call("answer", name, name in NOISY) for label in sides.keys() - {"torch"}}
+    differences = {label: difference(answer, answers["default"]) for label, answer in answers.items()}
     # Some of XLA's flags give a wrong answer on some programs, and such a time does not count.
     wrong = {label for label in CONFIGURATIONS if differences.get(label, 0) > TOLERANCES.get(name, TOLERANCE)}
     times = {label: side.call("time", name, seconds) for label, side in sides.items() if label not in wrong}
     ours = workers["thunkrt"]
-    row = {"ms": times, "difference": np.max([differences[label] for label in report.OURS])}
+    row = {"ms": times, "difference": np.max([differences[label] for label in report.OURS if label in sides])}
     if name not in SWEPT:
         row["moving_ms"] = ours.call("time_moving", name)
-        row["peak_bytes"] = {label: workers[label].call("peak_bytes", name) for label in ("default", "thunkrt")}
+    row["scratch_bytes"] = {label: workers[label].call("scratch_bytes", name) for label in ("default", "thunkrt")}
     return row
 
 
@@ -72,17 +76,20 @@ def measure(names: list[str], options: argparse.Namespace, scratch: str, workers
     alone = [name for name in names if name not in SWEPT]
     for label, own in ("thunkrt", names), ("warm", alone), ("float32", names):
         make = ("sides", "Thunkrt", options.disable, label != "float32")
-        workers[label] = Worker(label, own, make, XDG_CACHE_HOME=scratch)
+        if label == "thunkrt" or not options.brief:
+            workers[label] = Worker(label, own, make, XDG_CACHE_HOME=scratch)
     plugin = {"JAX_PLATFORMS": "thunkrt,cpu", "JAX_PJRT_CLIENT_CREATE_OPTIONS": "disable:" + ",".join(options.disable)}
-    workers["plugin"] = Worker("plugin", names, ("sides", "Xla"), XDG_CACHE_HOME=scratch, **plugin)
+    if not options.brief:
+        workers["plugin"] = Worker("plugin", names, ("sides", "Xla"), XDG_CACHE_HOME=scratch, **plugin)
     side_by_side(lambda worker: worker.call("machine"), workers.values())
 
     first: dict[str, dict[str, float]] = {name: {} for name in alone}
-    for label in "default", "thunkrt", "warm":
+    for label in (label for label in ("default", "thunkrt", "warm") if label in workers):
         progress(f"first results: {label}")
         for name in alone:
             first[name][label] = workers[label].first_result(name)
-    workers.pop("warm").stop()
+    if "warm" in workers:
+        workers.pop("warm").stop()
 
     progress("compiling the rest")
     if options.torch and (counted := [name for name in TORCH_WORKLOADS if name in names]):
@@ -104,6 +111,7 @@ def main() -> int:
     parser.add_argument("--output", type=Path, default=Path("versus_xla"), help="a folder")
     parser.add_argument("--xla", action="append", choices=CONFIGURATIONS, help="besides the default; default: all")
     parser.add_argument("--torch", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument("--brief", action="store_true", help="without the plugin, full float32, or a warm cache")
     parser.add_argument("--disable", action="append", default=[], help="one of thunkrt.optimizations()")
     parser.add_argument("--redraw", action="store_true", help="only write the tables and chart of results.json again")
     options = parser.parse_args()

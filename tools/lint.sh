@@ -15,7 +15,7 @@ check '\.py$' "$bin/ruff" check -q
 check '\.py$' "$bin/ruff" format -q --check
 # Two of the benchmark's files are programs as users write them, without types.
 mypy=("$bin/mypy" --strict --ignore-missing-imports --no-error-summary)
-check '^(?!tests/|python/jax_plugins/|benchmarks/(applications|cliffs)\.py).*\.py$' "${mypy[@]}"
+check '^(?!tests/|python/jax_plugins/|benchmarks/(applications|cliffs|models)\.py).*\.py$' "${mypy[@]}"
 # By itself, since mypy takes it for a second module named thunkrt.
 check '^python/jax_plugins/.*\.py$' "${mypy[@]}"
 check '\.cc$' "$bin/python" tools/clang_tidy.py "$bin/clang-tidy"

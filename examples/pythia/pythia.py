@@ -102,7 +102,7 @@ def main() -> None:
     parser.add_argument("weights", help="Pythia-14M's model.safetensors")
     parser.add_argument("--prompt", type=int, nargs="+", default=PROMPT, metavar="ID", help="token ids")
     parser.add_argument("--tokens", type=int, default=64, help="how many to generate")
-    parser.add_argument("--device", help="thunkrt's device, such as host")
+    parser.add_argument("--device", default="auto", help="thunkrt's device, such as host")
     options = parser.parse_args()
 
     length, end = len(options.prompt), len(options.prompt) + options.tokens
