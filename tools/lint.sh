@@ -13,7 +13,7 @@ check '\.(cc|h|c|cu|cuh|proto)$' "$bin/clang-format" --dry-run --Werror
 check '(BUILD|WORKSPACE|\.bzl)$' "$bin/buildifier" --mode=check --lint=warn
 check '\.py$' "$bin/ruff" check -q
 check '\.py$' "$bin/ruff" format -q --check
-# Two of the benchmark's files are programs as users write them, without types.
+# Three of the benchmark's files are programs as users write them, without types.
 mypy=("$bin/mypy" --strict --ignore-missing-imports --no-error-summary)
 check '^(?!tests/|python/jax_plugins/|benchmarks/(applications|cliffs|models)\.py).*\.py$' "${mypy[@]}"
 # By itself, since mypy takes it for a second module named thunkrt.

@@ -71,9 +71,8 @@ bool IsResultOf(const TileFunction& function, const Node* scalar, const Sink& si
     const Nodes& operands = value.array->operands;
     if (value.array->Calls("Maximum") && IsSplatOf(operands[0], -HUGE_VAL)) {
       value.array = operands[1];
-    } else if (value.array->Calls("Maximum") && IsSplatOf(operands[1], -HUGE_VAL)) {
-      value.array = operands[0];
-    } else if (sink.kind == Sink::Kind::kTotal && Unconverted(value.array) != value.array) {
+    } else if ((value.array->Calls("Maximum") && IsSplatOf(operands[1], -HUGE_VAL)) ||
+               (sink.kind == Sink::Kind::kTotal && Unconverted(value.array) != value.array)) {
       value.array = operands[0];
     } else {
       return false;
