@@ -147,7 +147,8 @@ TEST(StructureTest, LongArraysTakeFewPasses) {
   };
   EXPECT_EQ(passes("y = f32[] reduce(x, zero), dimensions={0}, to_apply=add"), 2);
   EXPECT_LE(passes("y = f32[4194304] reduce-window(x, zero), window={size=4194304 pad=4194303_0}, to_apply=add"), 5);
-  EXPECT_LE(passes("y = (f32[8], s32[8]) topk(x), k=8"), 5);
+  // Only the first goes through the whole array. The others sort a few thousand elements.
+  EXPECT_LE(passes("y = (f32[8], s32[8]) topk(x), k=8"), 7);
 }
 
 }  // namespace
