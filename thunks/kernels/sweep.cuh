@@ -161,8 +161,8 @@ enum Softmax { kNoSoftmax, kSoftmax, kNormalizedSoftmax };
 //   contents(tile)                          kHasHidden and kHasVisible, for the block's rows
 //   terms(is_clear, row, column, of the row, of the column, product, product)
 //                                           A struct of f0 and f1. `is_clear` if the tile has nothing hidden
-//   store(row, pair, sum, sum)              Takes two neighbours; or for Total, one at 0; or for Each, one at its
-//   column store_softmax(row, max, total)          Takes the largest score and the sum of exp(x - max)
+//   store(row, pair, sum, sum)              Takes two neighbours. Total gives one at 0, and Each one at its column
+//   store_softmax(row, max, total)          Takes the largest score and the sum of exp(x - max)
 //
 // A hidden tile must add nothing to the sums. With a softmax, that need hold only once the row has a score of at least
 // `live_score`, and otherwise the block goes through the hidden tiles after all.

@@ -61,8 +61,9 @@ std::optional<SortKey> FindKey(const Graph& less) {
 
 Nodes TryRadixSort(Selector& selector, Nodes arrays, int64_t rows, int64_t columns, const Graph& less, int64_t merges) {
   GraphBuilder& graph = selector.graph;
+  if (selector.target.is_host || selector.teams || columns < kMinRadixColumns || columns > INT32_MAX) return {};
   const std::optional<SortKey> key = FindKey(less);
-  if (!key || selector.target.is_host || selector.teams || columns < kMinRadixColumns || columns > INT32_MAX) return {};
+  if (!key) return {};
   const int64_t passes = key->bits / kDigitBits;
   int64_t widest = 1;
   for (const Node* array : arrays) widest = std::max(widest, ByteSize(array->shape.type));

@@ -51,11 +51,10 @@ std::optional<Weight> Weight::Of(TileFunction& function, Node* term, Node* score
 Node* Weight::Finish(Node* sums, Node* largest, bool is_shifted_by_largest, const TileFunction& function, int axis,
                      GraphBuilder& graph) const {
   // A row whose scores are all -inf has sums of 0, where the plain operations have exp(-inf + inf).
-  Node* shift =
+  Node* scale =
       is_shifted_by_largest
           ? graph.Call("Add", {graph.Call("Subtract", {largest, largest}), graph.Number(ElementType::kF32, 1)})
           : exponential->At(largest, function, axis, graph);
-  Node* scale = shift;
   for (const Node* factor : row_factors)
     scale = graph.Call("Multiply", {scale, function.ValuesAlong(factor, axis, graph)});
   for (const Node* divisor : row_divisors)

@@ -101,14 +101,13 @@ class RegionSweeper {
 
   // Other products of thin matrices, such as a small network's layers, are left to the library.
   bool HasSoftmax() const {
-    const bool reduces = std::ranges::count(jobs_, Sink::Kind::kTotal, &Job::kind) > 0;
     bool found = false;
     for (const Job& job : jobs_) {
+      if (job.kind != Sink::Kind::kProduct) continue;
       ForEachScalar({job.term}, [&](Node* scalar) {
-        if (job.kind != Sink::Kind::kProduct || !scalar->Calls("Exp")) return;
+        if (!scalar->Calls("Exp")) return;
         for (const int axis : {1, 2}) found |= !Exponential(*job.function, scalar, axis).shifts.empty();
-        for (const Job& total : jobs_)
-          found |= reduces && total.kind == Sink::Kind::kTotal && Unconverted(total.term) == scalar;
+        for (const Job& total : jobs_) found |= total.kind == Sink::Kind::kTotal && Unconverted(total.term) == scalar;
       });
     }
     return found;

@@ -89,7 +89,6 @@ Nodes TileFunction::ParametersOf(const Nodes& of) const {
   ForEachScalar(of, [&](Node* scalar) {
     if (InputOf(scalar) != nullptr) parameters.push_back(scalar);
   });
-  std::ranges::sort(parameters, {}, &Node::id);
   return parameters;
 }
 
