@@ -33,7 +33,12 @@ std::vector<fs::path> WheelRoots() {
   const fs::path own_folder = FileOfAddress(reinterpret_cast<const void*>(&AddSitePackages)).parent_path();
   if (own_folder.filename() == "thunkrt") sites.push_back(own_folder.parent_path());
   std::vector<fs::path> roots;
-  for (const fs::path& site : sites) roots.insert(roots.end(), {site / "nvidia/cu13", site / "nvidia/cudnn"});
+  for (const fs::path& site : sites) {
+    for (const CudaLibrary& library : kCudaLibraries) {
+      if (fs::path root = site / library.wheel_folder; std::ranges::count(roots, root) == 0)
+        roots.push_back(std::move(root));
+    }
+  }
   return roots;
 }
 

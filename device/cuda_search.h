@@ -18,19 +18,24 @@ namespace thunkrt {
 struct CudaLibrary {
   std::string_view name;
   std::string_view soname;
-  // The pip package that has it.
+  // The pip package that has it, and where that puts its `lib`.
   std::string_view wheel;
+  std::string_view wheel_folder;
   std::string_view needed_for;
 };
 
-inline constexpr CudaLibrary kNvrtcLibrary = {"NVRTC", "libnvrtc.so.13", "nvidia-cuda-nvrtc", "compiling kernels"};
-inline constexpr CudaLibrary kCublasLtLibrary = {"cuBLASLt", "libcublasLt.so.13", "nvidia-cublas", "Gemm"};
-inline constexpr CudaLibrary kCublasLibrary = {"cuBLAS", "libcublas.so.13", "nvidia-cublas",
+inline constexpr CudaLibrary kNvrtcLibrary = {"NVRTC", "libnvrtc.so.13", "nvidia-cuda-nvrtc", "nvidia/cu13",
+                                              "compiling kernels"};
+inline constexpr CudaLibrary kCublasLtLibrary = {"cuBLASLt", "libcublasLt.so.13", "nvidia-cublas", "nvidia/cu13",
+                                                 "Gemm"};
+inline constexpr CudaLibrary kCublasLibrary = {"cuBLAS", "libcublas.so.13", "nvidia-cublas", "nvidia/cu13",
                                                "TriangularSolve and Solver"};
-inline constexpr CudaLibrary kCufftLibrary = {"cuFFT", "libcufft.so.12", "nvidia-cufft", "Fft"};
-inline constexpr CudaLibrary kCusolverLibrary = {"cuSOLVER", "libcusolver.so.12", "nvidia-cusolver", "Solver"};
-inline constexpr CudaLibrary kCudnnLibrary = {"cuDNN", "libcudnn.so.9", "nvidia-cudnn-cu13", "Convolution"};
-inline constexpr CudaLibrary kNcclLibrary = {"NCCL", "libnccl.so.2", "nvidia-nccl-cu13", "Collective"};
+inline constexpr CudaLibrary kCufftLibrary = {"cuFFT", "libcufft.so.12", "nvidia-cufft", "nvidia/cu13", "Fft"};
+inline constexpr CudaLibrary kCusolverLibrary = {"cuSOLVER", "libcusolver.so.12", "nvidia-cusolver", "nvidia/cu13",
+                                                 "Solver"};
+inline constexpr CudaLibrary kCudnnLibrary = {"cuDNN", "libcudnn.so.9", "nvidia-cudnn-cu13", "nvidia/cudnn",
+                                              "Convolution"};
+inline constexpr CudaLibrary kNcclLibrary = {"NCCL", "libnccl.so.2", "nvidia-nccl-cu13", "nvidia/nccl", "Collective"};
 // All but the driver. The extra `cuda13` in pyproject.toml has their wheels.
 inline constexpr CudaLibrary kCudaLibraries[] = {kNvrtcLibrary,    kCublasLtLibrary, kCublasLibrary, kCufftLibrary,
                                                  kCusolverLibrary, kCudnnLibrary,    kNcclLibrary};

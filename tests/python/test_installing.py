@@ -12,7 +12,16 @@ import pytest
 import readme
 
 COMMANDS = pathlib.Path(sys.executable).parent
-LIBRARIES = ["NVRTC", "cuBLASLt", "cuBLAS", "cuFFT", "cuSOLVER", "cuDNN"]
+# As NVIDIA's wheels have them, under `nvidia`.
+LIBRARIES = {
+    "NVRTC": "cu13/lib/libnvrtc.so.13",
+    "cuBLASLt": "cu13/lib/libcublasLt.so.13",
+    "cuBLAS": "cu13/lib/libcublas.so.13",
+    "cuFFT": "cu13/lib/libcufft.so.12",
+    "cuSOLVER": "cu13/lib/libcusolver.so.12",
+    "cuDNN": "cudnn/lib/libcudnn.so.9",
+    "NCCL": "nccl/lib/libnccl.so.2",
+}
 
 installed = pytest.mark.skipif(
     not any(importlib.metadata.distributions(name="thunkrt")), reason="the package is on the path but not installed"
@@ -34,20 +43,21 @@ def test_the_examples_of_the_readme(root, tmp_path):
 
 
 @installed
-def test_devices_says_where_a_library_is(tmp_path):
-    library = tmp_path / "nvidia/cu13/lib/libcufft.so.12"
-    library.parent.mkdir(parents=True)
-    subprocess.run(["g++", "-shared", "-xc", "/dev/null", "-o", library], check=True)
+def test_devices_finds_each_library_where_its_wheel_puts_it(tmp_path):
+    files = {name: tmp_path / "nvidia" / file for name, file in LIBRARIES.items()}
+    for file in files.values():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        subprocess.run(["g++", "-shared", "-xc", "/dev/null", "-o", file], check=True)
     found = libraries([COMMANDS / "thunkrt"], PYTHONPATH=str(tmp_path))
-    assert found["cuFFT"] == str(library)
-    assert {"driver", *LIBRARIES} <= set(found)
+    assert {name: found[name] for name in files} == {name: str(file) for name, file in files.items()}
+    assert "driver" in found
 
 
 @installed
 def test_devices_says_what_to_install_and_the_extra_has_it(root, tmp_path):
     """The loader takes a damaged file in LD_LIBRARY_PATH for an error, which hides the machine's own copy."""
-    for soname in ("nvrtc.so.13", "cublasLt.so.13", "cublas.so.13", "cufft.so.12", "cusolver.so.12", "cudnn.so.9"):
-        (tmp_path / f"lib{soname}").write_text("damaged")
+    for file in LIBRARIES.values():
+        (tmp_path / os.path.basename(file)).write_text("damaged")
     if any(importlib.metadata.distributions(name="nvidia-cublas")):
         pytest.skip("NVIDIA's wheels are installed")
     found = libraries([COMMANDS / "thunkrt"], LD_LIBRARY_PATH=str(tmp_path))
