@@ -42,6 +42,18 @@ void PrintHowItRan(const Executor& executor) {
   PrintHostDriven(executor);
 }
 
+// One number stands for as many elements as the run has given.
+absl::Status FillToLengths(Values& expected, const Sources& sources, const std::vector<Port>& outputs,
+                           const Values& results) {
+  for (Port port : outputs) {
+    const auto source = sources.find(port.name);
+    if (!port.has_length || source == sources.end() || !source->second.IsOneNumber()) continue;
+    port.shape = results.at(port.name).shape();
+    THUNKRT_ASSIGN_OR_RETURN(expected.at(port.name), source->second.Read(port.Where("--expect"), port));
+  }
+  return absl::OkStatus();
+}
+
 Exit Compare(const std::vector<Port>& outputs, const Values& results, const Values& expected, const Options& options) {
   Tolerance tolerance;
   tolerance = {options.rtol.value_or(tolerance.rtol), options.atol.value_or(tolerance.atol)};
@@ -68,7 +80,7 @@ Outcome Run(const Options& options) {
   THUNKRT_ASSIGN_OR_RETURN(const Values inputs, ReadValues("--input", request.sources, input_ports));
   THUNKRT_RETURN_IF_ERROR(CheckAllGiven(input_ports, inputs));
   THUNKRT_ASSIGN_OR_RETURN(const Sources expectations, FindSources("--expect", options.expected, outputs));
-  THUNKRT_ASSIGN_OR_RETURN(const Values expected, ReadValues("--expect", expectations, outputs));
+  THUNKRT_ASSIGN_OR_RETURN(Values expected, ReadValues("--expect", expectations, outputs));
   if (options.output_directory) {
     THUNKRT_RETURN_IF_ERROR(At("--output-dir", CheckOutputFolder(*options.output_directory, outputs, request.files)));
   }
@@ -89,6 +101,7 @@ Outcome Run(const Options& options) {
     const HostArray& array = results->at(port.name);
     absl::PrintF("%s: %v = %s\n", Escaped(port.name), array.shape(), Summarize(array));
   }
+  THUNKRT_RETURN_IF_ERROR(FillToLengths(expected, expectations, outputs, *results));
   return Compare(outputs, *results, expected, options);
 }
 

@@ -14,6 +14,7 @@ namespace thunkrt::cli {
 namespace {
 
 bool IsNpy(std::string_view value) { return absl::EndsWithIgnoreCase(value, ".npy"); }
+bool IsList(std::string_view value) { return absl::StripLeadingAsciiWhitespace(value).starts_with('['); }
 
 absl::Status CheckFits(const Shape& given, const Port& port) {
   Shape wanted = port.shape;
@@ -43,7 +44,7 @@ int64_t LeadingSize(std::string_view literal) {
 
 absl::StatusOr<HostArray> ReadLiteral(const std::string& text, const Port& port) {
   Shape shape = port.shape;
-  const bool is_list = absl::StripLeadingAsciiWhitespace(text).starts_with('[');
+  const bool is_list = IsList(text);
   if (port.is_queue && !is_list) return Invalid("a queue takes a .npy or .npz file, or a list of its arrays");
   if (port.is_queue) shape.dims.insert(shape.dims.begin(), LeadingSize(text));
   if (port.has_length && is_list) shape.dims[0] = LeadingSize(text);
@@ -53,6 +54,8 @@ absl::StatusOr<HostArray> ReadLiteral(const std::string& text, const Port& port)
 }
 
 }  // namespace
+
+bool Source::IsOneNumber() const { return !archive && !IsNpy(value) && !IsList(value); }
 
 absl::StatusOr<HostArray> Source::Read(const std::string& where, const Port& port) const {
   const auto fits = [&](const Shape& given) { return CheckFits(given, port); };

@@ -16,6 +16,7 @@ struct Source {
   std::optional<NpzFile> archive;
   std::string key;
 
+  bool IsOneNumber() const;
   // The value, converted to the port's element type. An error begins with `where`.
   absl::StatusOr<HostArray> Read(const std::string& where, const Port& port) const;
   // Its dimensions, without reading the elements. A single number has none, although it can fill any buffer.

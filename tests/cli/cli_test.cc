@@ -176,6 +176,17 @@ TEST_P(CliTargetTest, Inspects) {
                     "branches[0].body[0] copy: u = trial  (no launch dimensions)"}));
 }
 
+TEST_P(CliTargetTest, OneExpectedNumberFitsALengthThatTheDeviceSets) {
+  const std::string program = Write("p.txtpb", R"(version: 1 buffers { name: "n" type: "s32[]" role: IN_OUT }
+      buffers { name: "x" type: "s32[3]" role: IN_OUT length_from: "n" })");
+  const auto expect = [&](const std::string& length, const std::string& value) {
+    return Cli("run", program, {"--input", "n=" + length, "--input", "x=[7,7,8]", "--expect", "x=" + value});
+  };
+  EXPECT_TRUE(Ends(expect("2", "7"), 0, {"x matches"}));
+  EXPECT_TRUE(Ends(expect("3", "7"), 1, {"got 8, expected 7"}));
+  EXPECT_TRUE(Ends(expect("2", "[7]"), 1, {"got s32[2], expected s32[1]"}));
+}
+
 TEST_P(CliTargetTest, FeedsAreFilesWithALeadingAxis) {
   const std::string samples = "samples=" + Save("s.npy", "f32[50,3]", "2");
   EXPECT_TRUE(Ends(Cli("run", kRunningMean, {"--input", samples, "--output-dir", out_}), 0,
