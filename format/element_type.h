@@ -232,6 +232,8 @@ constexpr bool IsComplex(ElementType type) { return InfoOf(type).kind == Element
 constexpr bool IsNarrowFloat(ElementType type) { return IsFloat(type) && BitWidth(type) < 32; }
 // A float that the vendors' libraries and tensor maps do not take as they take the others.
 constexpr bool IsMinifloat(ElementType type) { return IsFloat(type) && BitWidth(type) < 16; }
+// One of the two 8-bit floats that tensor cores multiply.
+constexpr bool IsFp8(ElementType type) { return type == ElementType::kF8E4M3FN || type == ElementType::kF8E5M2; }
 constexpr bool HasInfinity(ElementType type) { return IsFloat(type) && InfoOf(type).non_finite == NonFinite::kIeee; }
 
 // A float whose values are the powers of two and NaN.

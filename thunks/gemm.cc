@@ -79,14 +79,13 @@ class GemmThunk final : public Thunk {
 
 absl::Status CheckTypes(const GemmUses& uses) {
   const ElementType type = uses.lhs.shape().type, out = uses.out.shape().type;
-  const auto is_fp8 = [](ElementType t) { return t == ElementType::kF8E4M3FN || t == ElementType::kF8E5M2; };
-  if (uses.rhs.shape().type != type && !(is_fp8(type) && is_fp8(uses.rhs.shape().type))) {
+  if (uses.rhs.shape().type != type && !(IsFp8(type) && IsFp8(uses.rhs.shape().type))) {
     return Invalid(WithShape(uses.lhs), " but ", WithShape(uses.rhs), "; they must be of one type");
   }
   const bool floating = IsFloat(RealType(type)) && !IsMinifloat(type);
-  const bool fits = is_fp8(type) ? SumType(out) == ElementType::kF32 && !IsMinifloat(out)
-                    : floating   ? out == type || out == SumType(type)
-                                 : type == ElementType::kS8 && out == ElementType::kS32;
+  const bool fits = IsFp8(type) ? SumType(out) == ElementType::kF32 && !IsMinifloat(out)
+                    : floating  ? out == type || out == SumType(type)
+                                : type == ElementType::kS8 && out == ElementType::kS32;
   if (!fits) {
     return Invalid(WithShape(uses.lhs), " and ", WithShape(uses.out),
                    ", but a Gemm multiplies f16 or bf16 into the same type or f32; f32, f64, c64 or c128 into the same "
@@ -94,7 +93,7 @@ absl::Status CheckTypes(const GemmUses& uses) {
   }
   for (const std::optional<Use>& scale : {uses.lhs_scale, uses.rhs_scale}) {
     if (!scale) continue;
-    if (!is_fp8(type)) return Invalid(*scale, " is given but ", WithShape(uses.lhs), "; only 8-bit floats have scales");
+    if (!IsFp8(type)) return Invalid(*scale, " is given but ", WithShape(uses.lhs), "; only 8-bit floats have scales");
     if (scale->shape().type != ElementType::kF32 || scale->shape().elements() != 1)
       return Invalid(WithShape(*scale), " but must be one f32");
     THUNKRT_RETURN_IF_ERROR(CheckDisjoint(uses.out, *scale));

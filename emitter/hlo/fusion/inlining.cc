@@ -23,7 +23,6 @@ constexpr int64_t kMinGateColumns = 8;
 // is better off at the end of the kernel before.
 constexpr int64_t kMaxMovedFactor = 32;
 constexpr int64_t kMaxComputedFactor = 2;
-constexpr int64_t kMinUnpackedElements = int64_t{1} << 20;
 
 // Whether it reads some element of its first operand several times.
 bool Repeats(const Node& node) {
@@ -72,8 +71,7 @@ std::vector<int64_t> LimitFactors(const Graph& graph) {
     for (size_t side = 0; is_product && side < 2; ++side) {
       const Node* factor = node->operands[side];
       while (factor->op == Op::kView) factor = factor->operands[0];
-      // Large weights are unpacked where they are used, whatever that costs.
-      if (side == 1 && factor->elements() >= kMinUnpackedElements) continue;
+      if (side == 1 && factor->elements() >= kMinUnpackedWeights) continue;
       const int64_t limit = factor->op != Op::kElementwise ? kMaxMovedFactor : side == 0 ? kMaxComputedFactor : kCheap;
       limits[factor->id] = std::min(limits[factor->id], limit);
     }

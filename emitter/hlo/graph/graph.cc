@@ -54,6 +54,14 @@ bool IsReshape(const Node& node) {
   return view.offset == 0;
 }
 
+void BecomeReshape(Node& node, Node* value) {
+  node.op = Op::kView;
+  node.operands = {value};
+  node.attributes = Strided{node.shape.dims, DenseStrides(node.shape.dims)};
+  node.key = "reshaped";
+  node.is_virtual = false;
+}
+
 Node* Underlying(Node* node) {
   while (IsReshape(*node)) node = node->operands[0];
   return node;

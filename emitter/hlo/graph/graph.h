@@ -69,6 +69,9 @@ struct Graph {
   bool has_effects = false;
 };
 
+// A product unpacks so many weights where it uses them, whatever that costs.
+inline constexpr int64_t kMinUnpackedWeights = int64_t{1} << 20;
+
 int64_t Volume(absl::Span<const int64_t> dims);
 Dims DenseStrides(const Dims& dims);
 // The entries of `values` at `positions`.
@@ -80,6 +83,8 @@ std::vector<Shape> ShapesOf(absl::Span<Node* const> nodes);
 
 // A view of all its operand's elements in their order.
 bool IsReshape(const Node& node);
+// For all its users at once. `value` has its type and as many elements.
+void BecomeReshape(Node& node, Node* value);
 // The value that `node` is a reshape of, or itself.
 Node* Underlying(Node* node);
 // The one value that all elements have, if that is known.

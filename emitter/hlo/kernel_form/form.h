@@ -276,6 +276,9 @@ struct Kernel {
   int64_t scratch_bytes = 0;
   // If not 0, its registers must let so many blocks share a multiprocessor.
   int64_t blocks_at_once = 0;
+  // It is a whole loop or branch; with teams, one of which each team runs its own.
+  bool is_persistent = false;
+  bool has_teams = false;
   // It has grid barriers, and there may be fewer than `blocks` blocks.
   bool is_cooperative = false;
   // Its blocks wait for one another's exchanges, so all `blocks` must run at once.

@@ -53,14 +53,13 @@ bool Needs(const PrintedKernel& kernel, const Header& header) {
 // kernel has no bound: it is short, or watches the stop flag. Its code shows that it is short unless it may call the
 // host, and a stop ends that wait.
 std::optional<int64_t> MaxMicroseconds(const form::Kernel& kernel, const Target& target) {
-  const bool is_persistent = kernel.stem.starts_with("resident_");
-  if (is_persistent && (kernel.polls || kernel.callbacks.empty())) return std::nullopt;
+  if (kernel.is_persistent && (kernel.polls || kernel.callbacks.empty())) return std::nullopt;
   double time = 200 + 100 * target.WorkTime(kernel.work, kernel.blocks);
   if (form::Contains(kernel,
                      [](const form::Statement& statement) { return statement.get<form::Statement::Atomic>(); })) {
     time += 0.01 * static_cast<double>(kernel.work);
   }
-  return static_cast<int64_t>(std::min(is_persistent ? form::kMaxBlindTrips * time : time, 1e15));
+  return static_cast<int64_t>(std::min(kernel.is_persistent ? form::kMaxBlindTrips * time : time, 1e15));
 }
 
 }  // namespace
@@ -86,8 +85,7 @@ absl::Status KernelModules::Define(const form::Kernel& kernel, const std::string
     absl::StrAppend(&module.source, "#include \"", header.name, "\"\n");
   }
   // Unless it is told that one block is enough, the compiler saves registers by keeping few loads in flight.
-  const bool is_alone =
-      kernel.is_cooperative || (kernel.stem == "resident_teams" && kernel.blocks <= target_.multiprocessors);
+  const bool is_alone = kernel.is_cooperative || (kernel.has_teams && kernel.blocks <= target_.multiprocessors);
   const int64_t blocks_at_once = is_alone || printed.names.contains("ProductTile") ? 1 : kernel.blocks_at_once;
   const std::string occupancy = blocks_at_once > 0 ? absl::StrCat(", ", blocks_at_once) : "";
   if (is_new) module.source += "using namespace hlo;\n";

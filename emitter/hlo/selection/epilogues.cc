@@ -57,10 +57,7 @@ class Folder {
 
  private:
   void BecomeResult(Node& node, const Node& step) {
-    node.op = Op::kView;
-    node.attributes = Strided{node.shape.dims, DenseStrides(node.shape.dims)};
-    node.operands = step.results;
-    node.key = "folded";
+    BecomeReshape(node, step.results[0]);
     uses_[step.results[0]->id] = 1;
   }
 

@@ -11,7 +11,6 @@ namespace {
 
 // A smaller matrix is read sooner by a kernel that takes its neighbours in.
 constexpr int64_t kMinStreamedWeights = int64_t{1} << 22;
-constexpr int64_t kMinUnpackedWeights = int64_t{1} << 20;
 constexpr int64_t kMaxStreamedRows = 32;
 // Each 32 rows unpack the weights again, which up to here is quicker than storing them.
 constexpr int64_t kMaxUnpackingRows = 128;
@@ -39,8 +38,6 @@ int64_t StrideInMemory(const Node* x, int dimension) {
   int budget = 4 * kMaxUnpackingNodes;
   return DistanceInMemory(x, DenseStrides(x->shape.dims)[dimension], budget).second;
 }
-
-bool IsFp8(ElementType type) { return type == ElementType::kF8E4M3FN || type == ElementType::kF8E5M2; }
 
 // The same elements as they were before a conversion, or `x`.
 Node* BeforeConversion(GraphBuilder& graph, Node* x) {

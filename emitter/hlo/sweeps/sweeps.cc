@@ -40,15 +40,6 @@ bool DependsOn(Nodes pending, const Node* value) {
   return false;
 }
 
-// For all its users at once. `value` has its type and as many elements.
-void Redirect(Node& node, Node* value) {
-  node.op = Op::kView;
-  node.operands = {value};
-  node.attributes = Strided{node.shape.dims, DenseStrides(node.shape.dims)};
-  node.key = "swept";
-  node.is_virtual = false;
-}
-
 // A sink with its terms as a scalar.
 struct Job : Sink {
   TileFunction* function = nullptr;
@@ -175,7 +166,7 @@ class RegionSweeper {
     const std::string_view monoid = job.kind == Sink::Kind::kTotal ? "Add" : "Maximum";
     if (job.initial && !IsSplatOf(job.initial, monoid == "Add" ? 0 : -HUGE_VAL))
       value = graph_.Call(monoid, {value, job.initial});
-    Redirect(result, value);
+    BecomeReshape(result, value);
   }
 
   // One part of f32[parts, batch, rows, width].
@@ -202,7 +193,7 @@ class RegionSweeper {
       Finish(*jobs[i], step.parts() == 1
                            ? step.request.sums[i].places.Of(graph_, results[i])
                            : Combine("Add", step.parts(), [&](int64_t part) { return Part(results[i], part); }));
-      if (forms[i]) Redirect(*forms[i], results[i]);
+      if (forms[i]) BecomeReshape(*forms[i], results[i]);
     }
   }
 
@@ -320,7 +311,7 @@ class RegionSweeper {
       Node* sums = step.request.sums[0].places.Of(graph_, results[0]);
       softmax.sums = graph_.Convert(sums, ElementType::kF32);
       if (softmax.is_normalized) Finish(*softmax.product, sums);
-      if (form) Redirect(*form, results[0]);
+      if (form) BecomeReshape(*form, results[0]);
     }
     Finish(maximum, softmax.largest);
     for (const Job& job : jobs_) {

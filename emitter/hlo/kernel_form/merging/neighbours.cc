@@ -152,7 +152,7 @@ void ReleaseEarly(Launches& launches) {
   const auto reads_early = [](const Launch& launch) {
     const auto reads = [](const Chain& chain) { return chain.back().alone->reads_weights_early; };
     return std::ranges::any_of(launch.chains, reads) ||
-           (launch.kernel && launch.kernel->reads_weights_early && !launch.kernel->stem.starts_with("resident_"));
+           (launch.kernel && launch.kernel->reads_weights_early && !launch.kernel->is_persistent);
   };
   for (size_t i = 0; i < launches.size(); ++i) {
     for (Launches& body : launches[i].bodies) ReleaseEarly(body);

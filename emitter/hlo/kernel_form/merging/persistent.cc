@@ -171,6 +171,7 @@ std::shared_ptr<Kernel> PersistentKernel::Finish() {
   out_.kernel().remarks.push_back(absl::StrCat(out_.kernel().is_cooperative ? "the whole grid" : "one block",
                                                " does each stage in turn; ", DescribeHomes(out_.kernel())));
   out_.kernel().stem = root_.task->get<Task::Loop>() ? "resident_loop" : "resident_branch";
+  out_.kernel().is_persistent = true;
   return out_.Finish();
 }
 

@@ -56,6 +56,7 @@ class TeamKernel final : LoopComposer {
       if (kernel.HomeOf(result) != nullptr) out_.Transfer(result, /*is_inward=*/false);
     }
     kernel.stem = "resident_teams";
+    kernel.is_persistent = kernel.has_teams = true;
     AddRemarks();
     kernel.work = SaturatingMul(kernel.work, teams_.count);
     return out_.Finish();
