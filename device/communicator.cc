@@ -61,6 +61,14 @@ absl::StatusOr<std::shared_ptr<Communicator>> Communicator::Create(std::shared_p
   return made;
 }
 
+bool Communicator::shares_gpu() const {
+  const DeviceDescription& own = device_->description();
+  return own.platform != "host" && std::ranges::any_of(neighbours_->members_, [&](const auto& member) {
+           const std::shared_ptr<Communicator> other = member.lock();
+           return other && other.get() != this && other->device_->description().ordinal == own.ordinal;
+         });
+}
+
 absl::Status Communicator::TimedOut(std::string_view what, double seconds) const {
   return absl::DeadlineExceededError(
       absl::StrCat("rank ", rank_, " waited ", seconds, " seconds for the others ", what, ", which is its timeout"));

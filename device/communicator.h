@@ -76,6 +76,8 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   int rank() const { return rank_; }
   int rank_count() const { return rank_count_; }
   Device& device() const { return *device_; }
+  // With another rank in this process.
+  bool shares_gpu() const;
 
   // In place of creating the next executor, for which ranks in this process would otherwise wait until their timeout.
   void Withdraw(const absl::Status& reason);

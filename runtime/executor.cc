@@ -229,6 +229,8 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(std::shared_ptr<const
     if (options.communicator) options.communicator->Withdraw(status);
     return status;
   }
+  // Two graphs with parallel paths in one CUDA context can wait for each other for ever (docs/distributed.md).
+  if (options.communicator && options.communicator->shares_gpu()) options.overlap = false;
   // A borrowed stream may be capturing by the time that the executor's memory is freed.
   std::shared_ptr<Stream> home = options.stream;
   if (home->IsBorrowed()) {

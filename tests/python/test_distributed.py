@@ -97,6 +97,34 @@ def test_each_kind(ranks, mode, in_loop):
     on_each(lambda rank: check_each_kind(rank, mode, in_loop), ranks)
 
 
+def check_overlap(rank, mode):
+    """The paths are independent but for the order of their collectives."""
+    n, paths = rank.count, range(12)
+    b = thunkrt.ProgramBuilder()
+    b.module("m", "__global__ void add(const int* x, int k, int* y) { y[threadIdx.x] = x[threadIdx.x] + k; }")
+    x = b.input("x", "s32[4]")
+
+    def add(operand, k, out):
+        b.kernel("m", "add", [operand.read(), np.int32(k), out.write()], grid=1, block=4)
+
+    for i in paths:
+        part, total = b.temporary(f"part{i}", "s32[4]"), b.temporary(f"total{i}", "s32[4]")
+        add(x, i, part)
+        b.collective("all_reduce", part, total)
+        add(total, 1, b.output(f"y{i}", "s32[4]"))
+        add(x, -i, b.output(f"beside{i}", "s32[4]"))
+    executor = thunkrt.load(b.build(), communicator=rank, mode=mode)
+    for start in range(0, 500, 100):
+        results = executor.run(dict(x=[start + rank.rank] * 4))
+        for i in paths:
+            assert results[f"y{i}"].tolist() == [n * (start + i) + sum(range(n)) + 1] * 4
+            assert results[f"beside{i}"].tolist() == [start + rank.rank - i] * 4
+
+
+def test_collectives_among_independent_thunks(ranks, mode):
+    on_each(lambda rank: check_overlap(rank, mode), ranks)
+
+
 def test_each_type_is_reduced(ranks):
     types = dict(s8=np.int8, u8=np.uint8, u32=np.uint32, s64=np.int64, u64=np.uint64, f16=np.float16, f32=np.float32)
     types |= dict(bf16=ml_dtypes.bfloat16, f64=np.float64, c64=np.complex64, c128=np.complex128, pred=np.bool_)
@@ -171,7 +199,9 @@ def as_rank(work, unique_id, mode, rank):
 
 @pytest.mark.skipif(len(GPUS) < 2, reason="needs two GPUs")
 @pytest.mark.parametrize(
-    "work", [partial(check_each_kind, in_loop=True), partial(check_stopping, times=1)], ids=["kinds", "stop"]
+    "work",
+    [partial(check_each_kind, in_loop=True), check_overlap, partial(check_stopping, times=1)],
+    ids=["kinds", "overlap", "stop"],
 )
 def test_ranks_in_processes_of_their_own(work, mode):
     with ProcessPoolExecutor(len(GPUS), multiprocessing.get_context("spawn")) as processes:
