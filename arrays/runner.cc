@@ -64,6 +64,8 @@ class Runner::Turn {
 absl::StatusOr<std::shared_ptr<Runner>> Runner::Create(Client& client,
                                                        const std::shared_ptr<const Executable>& executable,
                                                        RunnerOptions options, Waiter& waiter) {
+  const std::shared_ptr<Communicator> communicator = options.executor.communicator;
+  const ExpectedTurn expected(communicator.get());
   if (!executable || executable->device().description().id() != client.device()->description().id())
     return Invalid("a runner needs an executable on its client's device");
   if (options.executor.arena || !options.executor.state.empty())
@@ -84,7 +86,7 @@ absl::StatusOr<std::shared_ptr<Runner>> Runner::Create(Client& client,
   const auto create = [&] { return waiter.Blocking([&] { return Executor::Create(executable, options.executor); }); };
   // A rank cannot try again without the others.
   THUNKRT_ASSIGN_OR_RETURN(std::unique_ptr<Executor> executor,
-                           options.executor.communicator ? create() : client.RetryWithMoreMemory(create, waiter));
+                           communicator ? create() : client.RetryWithMoreMemory(create, waiter));
   return std::shared_ptr<Runner>(new Runner(client, std::move(executor), std::move(options)));
 }
 
@@ -133,7 +135,7 @@ absl::Status Runner::CheckCall(const Call& call) const {
 }
 
 absl::StatusOr<std::shared_ptr<Execution>> Runner::Run(Call& call, Waiter& waiter) {
-  ExpectedRun expected(executor_->communicator());
+  ExpectedTurn expected(executor_->communicator());
   THUNKRT_RETURN_IF_ERROR(CheckCall(call));
   THUNKRT_RETURN_IF_ERROR(CheckNotRecursive(executor_->mailbox(), waiter));
   for (size_t i = 0; i < roles_.size(); ++i) {

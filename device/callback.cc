@@ -29,6 +29,7 @@ std::shared_ptr<void> Callbacks::Reserve(const CallbackSite& site) {
 absl::StatusOr<std::vector<HostArray>> Callbacks::Invoke(const CallbackSite& site, std::vector<HostArray> operands,
                                                          std::string_view waiting_device) const {
   if (site.name.empty()) {
+    if (site.before_failure) site.before_failure();
     const std::string value = operands.empty() ? "" : absl::StrCat(operands[0].as<int64_t>()[0]);
     return absl::AbortedError(absl::StrCat(site.failure, value, site.failure_end));
   }

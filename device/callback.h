@@ -37,6 +37,8 @@ struct CallbackSite {
   bool has_effects = false;
   // For an Assert: the call fails with this text. For the check of a bound, its one s64 operand goes between the two.
   std::string failure, failure_end;
+  // Unless empty, it may first fail the run for a better reason.
+  std::function<void()> before_failure;
 };
 
 // The functions of one executor.

@@ -56,6 +56,10 @@ absl::StatusOr<std::shared_ptr<Communicator>> Communicator::Create(std::shared_p
   made->options_ = options;
   made->library_ = std::move(library);
   made->neighbours_ = neighbours ? std::move(neighbours) : std::make_shared<Neighbours>();
+  made->failed_vote_ = {.operands = {Shape{ElementType::kS64}},
+                        .failure = std::string(kFailedElsewhere),
+                        .failure_end = " failed",
+                        .before_failure = [neighbours = made->neighbours_] { ShareFailures(*neighbours); }};
   const std::lock_guard lock(made->neighbours_->mutex_);
   made->neighbours_->members_.push_back(made);
   return made;
@@ -74,70 +78,79 @@ absl::Status Communicator::TimedOut(std::string_view what, double seconds) const
       absl::StrCat("rank ", rank_, " waited ", seconds, " seconds for the others ", what, ", which is its timeout"));
 }
 
-absl::Status Communicator::FindFailure(int64_t run) {
+absl::Status Communicator::FindFailure(int64_t turn) {
   THUNKRT_RETURN_IF_ERROR(library_->Poll());
   const std::lock_guard lock(neighbours_->mutex_);
-  return failure_->run <= run ? failure_->status : absl::OkStatus();
+  return link_->failure.turn <= turn ? link_->failure.status : absl::OkStatus();
 }
 
-void Communicator::Disconnect(const absl::Status& reason, int64_t run) {
+void Communicator::GiveUp(const absl::Status& reason, int64_t first_turn) {
   // First, so that nothing takes what the collectives leave for a result.
   if (run_) run_->Fail(reason);
-  if (!failure_) return;
+  const bool is_shared = reason.message().starts_with(kRanksDisagree) || reason.message().starts_with(kFailedElsewhere);
+  const absl::Status news =
+      is_shared ? reason : absl::AbortedError(absl::StrCat(kFailedElsewhere, rank_, " failed: ", reason.message()));
   {
     const std::lock_guard lock(neighbours_->mutex_);
-    const bool is_shared =
-        reason.message().starts_with(kRanksDisagree) || reason.message().starts_with(kFailedElsewhere);
-    if (failure_->status.ok()) {
-      failure_->status =
-          is_shared ? reason : absl::AbortedError(absl::StrCat(kFailedElsewhere, rank_, " failed: ", reason.message()));
-      failure_->run = run;
-      failure_->is_of_run = run <= runs_;
+    // Otherwise the others know, and the newest link may already be for a later turn.
+    if (turns_ > neighbours_->given_up_.turn) {
+      neighbours_->given_up_ = {news, turns_};
+      if (const auto& newest = neighbours_->newest_; newest && newest->failure.status.ok())
+        newest->failure = {news, first_turn};
     }
+    if (link_ && link_->failure.status.ok()) return;
   }
-  failure_ = nullptr;
+  Leave(news);
+}
+
+void Communicator::Leave(const absl::Status& reason) {
+  if (!link_) return;
+  {
+    const std::lock_guard lock(neighbours_->mutex_);
+    link_->failure.status.Update(reason);
+  }
+  link_ = nullptr;
   std::atomic_ref(marks()->is_aborted) = 1;
   library_->Abort();
 }
 
-void Communicator::Fail(const absl::Status& reason) {
-  const std::lock_guard lock(mutex_);
-  Disconnect(reason, run_ ? run_number_ : runs_ + 1);
-}
-
-bool Communicator::JoinNeighbours() {
-  if (failure_) return false;
+absl::StatusOr<std::optional<int64_t>> Communicator::BeginTurn() {
+  ++turns_;
+  if (const absl::Status failure = link_ ? FindFailure(INT64_MAX) : absl::OkStatus(); !failure.ok()) Leave(failure);
   const std::lock_guard lock(neighbours_->mutex_);
-  // One that failed before this rank came is still news to it.
-  std::shared_ptr<Neighbours::Failure>& current = neighbours_->current_;
-  if (current == last_failure_)
-    current =
-        std::make_shared<Neighbours::Failure>(Neighbours::Failure{.generation = current ? current->generation + 1 : 0});
-  failure_ = last_failure_ = current;
-  return true;
+  if (turns_ <= neighbours_->given_up_.turn) return neighbours_->given_up_.status;
+  if (link_) return std::nullopt;
+  std::shared_ptr<Neighbours::Link>& newest = neighbours_->newest_;
+  if (!newest || !newest->failure.status.ok())
+    newest = std::make_shared<Neighbours::Link>(Neighbours::Link{.generation = newest ? newest->generation + 1 : 0});
+  link_ = newest;
+  *marks() = {};
+  return link_->generation;
 }
 
 void Communicator::AnnounceRefusal() {
   if (run_ || refusal_.status.ok()) return;
   const Neighbours::Failure refusal = std::exchange(refusal_, {});
-  if (failure_ && !FindFailure(refusal.run - 1).ok()) Disconnect(FindFailure(refusal.run - 1), refusal.run - 1);
-  JoinNeighbours();
-  Disconnect(refusal.status, refusal.run);
+  GiveUp(refusal.status, refusal.turn);
 }
 
 void Communicator::Withdraw(const absl::Status& reason) {
   const std::lock_guard lock(mutex_);
   ++turns_;
-  if (refusal_.status.ok()) refusal_ = {reason, runs_ + 1};
+  if (refusal_.status.ok()) refusal_ = {reason, turns_};
   FollowRun();
 }
 
-void Communicator::SkipRun(const absl::Status& reason) {
-  const std::lock_guard lock(mutex_);
-  ++turns_;
-  ++runs_;
-  if (refusal_.status.ok()) refusal_ = {reason, runs_};
-  FollowRun();
+void Communicator::ShareFailures(Neighbours& neighbours) {
+  // Once for the rank that failed to tell, and once for the others to hear.
+  for (int pass = 0; pass < 2; ++pass) {
+    for (const std::weak_ptr<Communicator>& member : neighbours.members_) {
+      const std::shared_ptr<Communicator> rank = member.lock();
+      if (!rank) continue;
+      const std::lock_guard lock(rank->mutex_);
+      rank->FollowRun();
+    }
+  }
 }
 
 void Communicator::FollowRun() {
@@ -146,15 +159,15 @@ void Communicator::FollowRun() {
   const absl::StatusOr<bool> has_ended = end ? end->Reached() : is_enqueued_;
   absl::Status status = run_->status();
   status.Update(has_ended.status());
-  if (status.ok() && !*has_ended && failure_) {
-    status = FindFailure(run_number_);
+  if (status.ok() && !*has_ended && link_) {
+    status = FindFailure(run_turn_);
     if (std::atomic_ref(marks()->has_entered).exchange(0) != 0 || std::atomic_ref(marks()->is_inside) == 0) {
       deadline_ = Watch::After(options_.timeout_seconds);
     } else if (Watch::Clock::now() > deadline_) {
       status.Update(TimedOut("in a collective", options_.timeout_seconds));
     }
   }
-  if (!status.ok()) Disconnect(status, run_number_);
+  if (!status.ok()) GiveUp(status, run_turn_);
   if (is_enqueued_ && has_ended.value_or(true)) run_ = nullptr;
   AnnounceRefusal();
 }
@@ -168,11 +181,11 @@ std::optional<Watch::Clock::time_point> Communicator::Look() {
 }
 
 absl::Status Communicator::AwaitLastRun(StopCheck check_stop) {
-  std::shared_ptr<Neighbours::Failure> shared;
+  std::shared_ptr<Neighbours::Link> shared;
   const auto has_ended = [&] {
     const std::lock_guard lock(mutex_);
     FollowRun();
-    shared = failure_;
+    shared = link_;
     return run_ == nullptr;
   };
   THUNKRT_RETURN_IF_ERROR(PollUntil(has_ended, check_stop));
@@ -181,8 +194,8 @@ absl::Status Communicator::AwaitLastRun(StopCheck check_stop) {
     const std::shared_ptr<Communicator> other = member.lock();
     const auto knows = [&] {
       const std::lock_guard lock(other->mutex_);
-      if (other->run_ && other->run_number_ <= runs_) other->FollowRun();
-      return !other->run_ || other->run_number_ > runs_ || other->failure_ != shared;
+      if (other->run_ && other->run_turn_ <= turns_) other->FollowRun();
+      return !other->run_ || other->run_turn_ > turns_ || other->link_ != shared;
     };
     if (other && shared) THUNKRT_RETURN_IF_ERROR(PollUntil(knows, check_stop));
   }
@@ -196,80 +209,80 @@ absl::Status Communicator::WaitForOthers(std::string_view what, absl::FunctionRe
   const auto check_stop = [&] {
     const std::lock_guard lock(mutex_);
     if (run_) THUNKRT_RETURN_IF_ERROR(run_->status());
-    if (!failure_) return absl::AbortedError("the communicator has failed");
+    if (!link_) return absl::AbortedError("the communicator has failed");
     THUNKRT_RETURN_IF_ERROR(FindFailure(INT64_MAX));
     return Watch::Clock::now() > deadline ? TimedOut(what, seconds) : absl::OkStatus();
   };
   absl::Status status = check_stop();
   if (status.ok()) status = wait(check_stop);
-  if (!status.ok()) Fail(status);
+  if (status.ok()) return status;
+  const std::lock_guard lock(mutex_);
+  GiveUp(status, turns_);
   return status;
 }
 
-absl::StatusOr<int64_t> Communicator::Connect(int64_t next_run) {
-  {
-    const std::lock_guard lock(mutex_);
-    if (!JoinNeighbours()) return next_run;
-    *marks() = {};
-  }
+absl::StatusOr<int64_t> Communicator::Connect(int64_t generation) {
   ++connections_;
+  int64_t furthest = 0;
   const auto connect = [&](StopCheck check_stop) {
-    THUNKRT_RETURN_IF_ERROR(library_->Connect(last_failure_->generation, check_stop));
-    THUNKRT_ASSIGN_OR_RETURN(next_run, Settle(*library_, {Offer::kConnect, 0, uint64_t(next_run)}, "", check_stop));
+    THUNKRT_RETURN_IF_ERROR(library_->Connect(generation, check_stop));
+    THUNKRT_ASSIGN_OR_RETURN(furthest, Settle(*library_, {Offer::kConnect, 0, uint64_t(turns_)}, "", check_stop));
     return absl::OkStatus();
   };
   // After a failure, a rank in another process may need one timeout just to learn of it.
   THUNKRT_RETURN_IF_ERROR(WaitForOthers("to connect", connect, connections_ > 1 ? 2 : 1));
-  return next_run;
+  return furthest;
 }
 
 absl::Status Communicator::Agree(uint64_t fingerprint) {
-  ++turns_;
   THUNKRT_RETURN_IF_ERROR(AwaitLastRun(absl::OkStatus));
-  {
-    const std::lock_guard lock(mutex_);
-    if (const absl::Status failure = failure_ ? FindFailure(runs_) : absl::OkStatus(); !failure.ok())
-      Disconnect(failure, runs_);
-  }
-  THUNKRT_RETURN_IF_ERROR(Connect(runs_ + 1).status());
+  std::unique_lock lock(mutex_);
+  THUNKRT_ASSIGN_OR_RETURN(const std::optional<int64_t> generation, BeginTurn());
+  lock.unlock();
+  if (generation) THUNKRT_RETURN_IF_ERROR(Connect(*generation).status());
   return WaitForOthers("to create an executor", [&](StopCheck check_stop) {
-    THUNKRT_ASSIGN_OR_RETURN(const uint64_t runs,
-                             Settle(*library_, {Offer::kAgree, fingerprint, uint64_t(runs_)},
+    THUNKRT_ASSIGN_OR_RETURN(const uint64_t furthest,
+                             Settle(*library_, {Offer::kAgree, fingerprint, uint64_t(turns_)},
                                     "were given different programs, or sizes for them", check_stop));
-    const std::lock_guard lock(mutex_);
-    first_live_run_ = runs_ = static_cast<int64_t>(runs);
+    const std::lock_guard relock(mutex_);
+    turns_ = static_cast<int64_t>(furthest);
     return absl::OkStatus();
   });
 }
 
+absl::Status Communicator::EndCreation(const absl::Status& status) {
+  if (status.ok()) {
+    return WaitForOthers("to create an executor", [&](StopCheck check_stop) {
+      return Settle(*library_, {Offer::kAgree}, "", check_stop).status();
+    });
+  }
+  const std::lock_guard lock(mutex_);
+  GiveUp(status, turns_);
+  return status;
+}
+
 absl::Status Communicator::BeginRun(std::shared_ptr<StopToken> run) {
-  absl::Status status = AwaitLastRun([&] { return run->status(); });
-  std::unique_lock lock(mutex_);
-  const int64_t number = ++runs_;
-  ++turns_;
-  if (!status.ok()) {
-    if (refusal_.status.ok()) refusal_ = {status, number};
-    AnnounceRefusal();
+  if (absl::Status status = AwaitLastRun([&] { return run->status(); }); !status.ok()) {
+    Withdraw(status);
     return status;
   }
-  if (failure_ && !FindFailure(number - 1).ok()) Disconnect(FindFailure(number - 1), number - 1);
-  if (!failure_ && last_failure_) {
-    // A neighbour that has refused this run will not come to connect for it.
-    const std::lock_guard neighbours_lock(neighbours_->mutex_);
-    if (last_failure_->is_of_run && last_failure_->run >= number) return last_failure_->status;
-  }
+  std::unique_lock lock(mutex_);
+  THUNKRT_ASSIGN_OR_RETURN(const std::optional<int64_t> generation, BeginTurn());
   run_ = std::move(run);
-  run_number_ = number;
+  run_turn_ = turns_;
   is_enqueued_ = false;
   deadline_ = Watch::After(options_.timeout_seconds);
   lock.unlock();
-  const absl::StatusOr<int64_t> furthest = Connect(number);
-  first_live_run_ = std::max(first_live_run_, furthest.value_or(0));
+  const absl::StatusOr<int64_t> furthest = generation ? Connect(*generation) : turns_;
   lock.lock();
-  if (!furthest.ok() || number < first_live_run_) {
+  if (!furthest.ok() || turns_ < *furthest) {
     run_ = nullptr;
     THUNKRT_RETURN_IF_ERROR(furthest.status());
-    return absl::AbortedError("the run was stopped: it has already failed on another rank");
+    // Ranks in other processes have gone on.
+    const std::lock_guard neighbours_lock(neighbours_->mutex_);
+    neighbours_->given_up_ = {absl::AbortedError("the run was stopped: it has already failed on another rank"),
+                              std::max(*furthest - 1, neighbours_->given_up_.turn)};
+    return neighbours_->given_up_.status;
   }
   if (std::exchange(is_watching_, true)) return absl::OkStatus();
   lock.unlock();
@@ -279,7 +292,7 @@ absl::Status Communicator::BeginRun(std::shared_ptr<StopToken> run) {
 
 void Communicator::EndRun(const absl::Status& status) {
   const std::lock_guard lock(mutex_);
-  if (!run_ || run_number_ != runs_) return;
+  if (!run_ || run_turn_ != turns_) return;
   is_enqueued_ = true;
   run_->Fail(status);
   if (!run_->status().ok()) FollowRun();

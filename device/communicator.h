@@ -1,8 +1,9 @@
 // One rank's place among those that run a program together. device/registry.h makes them; docs/distributed.md is the
 // guide.
 //
-// All ranks create the same executors, and start the same runs, in the same order. One thread at a time may use a
-// communicator and its executors. When a run fails on one rank, it fails on all, and the next one connects them again.
+// All ranks create the same executors, and start the same runs, in the same order; each of those is a *turn*. One
+// thread at a time may use a communicator and its executors. When a turn fails on one rank, it fails on all, and the
+// next one connects them again.
 #pragma once
 
 #include <cstdint>
@@ -14,6 +15,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "base/watch.h"
+#include "device/callback.h"
 #include "device/collective.h"
 #include "device/device.h"
 #include "device/stop_token.h"
@@ -57,15 +59,20 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
     friend class Communicator;
     struct Failure {
       absl::Status status;
-      int64_t run = 0;
-      // Or else of the creation of an executor before that run.
-      bool is_of_run = false;
+      int64_t turn = 0;
+    };
+    // The ranks from when they connect until the first of them fails.
+    struct Link {
       int64_t generation = 0;
+      // With the first turn that it spoils.
+      Failure failure;
     };
     std::mutex mutex_;
     std::vector<std::weak_ptr<Communicator>> members_;
-    // Of the ranks that are connected now. They get a new one when they connect again.
-    std::shared_ptr<Failure> current_;
+    // All earlier ones have failed.
+    std::shared_ptr<Link> newest_;
+    // The last turn that any rank has failed. One that is behind fails up to there without touching a link.
+    Failure given_up_;
   };
 
   static absl::StatusOr<std::shared_ptr<Communicator>> Create(std::shared_ptr<Device> device, int rank, int rank_count,
@@ -79,13 +86,15 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   // With another rank in this process.
   bool shares_gpu() const;
 
-  // In place of creating the next executor, for which ranks in this process would otherwise wait until their timeout.
+  // In place of the next turn, for which the other ranks would otherwise wait until their timeout. It does not wait.
   void Withdraw(const absl::Status& reason);
 
   // The rest is for executors and thunks.
 
-  // Waits for all ranks, and refuses them if their fingerprints differ.
+  // Begins the creation of an executor: waits for all ranks, and refuses them if their fingerprints differ.
   absl::Status Agree(uint64_t fingerprint);
+  // Ends it, with success only if all ranks give that.
+  absl::Status EndCreation(const absl::Status& status);
   // All ranks call these together: after Agree(), or in a run before any of its work is enqueued.
   absl::StatusOr<std::shared_ptr<PlannedCollective>> Plan(CollectiveProblem problem, std::string description,
                                                           bool record);
@@ -98,12 +107,10 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   absl::Status BeginRun(std::shared_ptr<StopToken> run);
   // Nothing more is enqueued for that run. If any of it may be in flight, its token has an end.
   void EndRun(const absl::Status& status);
-  // In place of BeginRun(), for a run that is refused. It does not wait.
-  void SkipRun(const absl::Status& reason);
-  // How many times Agree(), Withdraw(), BeginRun() and SkipRun() have been called.
+  // Agree(), Withdraw() and BeginRun() each raise it.
   int64_t turns() const { return turns_; }
-  // Ends the creation of an executor, on all ranks.
-  void Fail(const absl::Status& reason);
+  // What a kernel calls with the number of a rank that has not succeeded.
+  const CallbackSite& failed_vote() const { return failed_vote_; }
 
   // In pinned memory, for the kernels that copy a collective's operand and result.
   struct Marks {
@@ -122,17 +129,22 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   absl::Status WaitForOthers(std::string_view what, absl::FunctionRef<absl::Status(StopCheck)> wait, int timeouts = 1);
   // Also waits until the neighbours know whether theirs has failed.
   absl::Status AwaitLastRun(StopCheck check_stop);
-  // Unless it is connected. Gives the highest `next_run` of any rank that connects.
-  absl::StatusOr<int64_t> Connect(int64_t next_run);
+  // Gives the highest turn of any rank that connects.
+  absl::StatusOr<int64_t> Connect(int64_t generation);
   absl::Status PlanSite(PlannedCollective& collective, bool record);
   std::optional<Watch::Clock::time_point> Look();
 
+  // Lets each rank in this process fail its run for the first cause among them.
+  static void ShareFailures(Neighbours& neighbours);
+
   // These need the mutex.
-  // Gives false if it is connected already.
-  bool JoinNeighbours();
-  // A failure elsewhere, in the run of this number or before it.
-  absl::Status FindFailure(int64_t run);
-  void Disconnect(const absl::Status& reason, int64_t run);
+  // Gives the generation of a new link, if it must connect, and an error if the others have given this turn up.
+  absl::StatusOr<std::optional<int64_t>> BeginTurn();
+  // A failure elsewhere, in this turn or before it.
+  absl::Status FindFailure(int64_t turn);
+  // Fails on all ranks the turns from `first_turn` to this rank's last.
+  void GiveUp(const absl::Status& reason, int64_t first_turn);
+  void Leave(const absl::Status& reason);
   void FollowRun();
   // Tells the others of `refusal_`, once no run is in flight that this would spoil.
   void AnnounceRefusal();
@@ -149,18 +161,15 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   std::shared_ptr<const Memory> staging_;
   uint64_t sites_ = 0;
   int64_t connections_ = 0;
-  int64_t turns_ = 0;
-  // Other ranks have given up on the runs before this one.
-  int64_t first_live_run_ = 0;
+  CallbackSite failed_vote_;
 
   std::mutex mutex_;
   // Null while it is not connected.
-  std::shared_ptr<Neighbours::Failure> failure_;
-  std::shared_ptr<Neighbours::Failure> last_failure_;
-  int64_t runs_ = 0;
+  std::shared_ptr<Neighbours::Link> link_;
+  int64_t turns_ = 0;
   // The last one, until it is known to have ended.
   std::shared_ptr<StopToken> run_;
-  int64_t run_number_ = 0;
+  int64_t run_turn_ = 0;
   Neighbours::Failure refusal_;
   bool is_enqueued_ = false;
   Watch::Clock::time_point deadline_;
@@ -169,16 +178,16 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   std::optional<Watch> watch_;
 };
 
-// For code that may refuse a run before an executor hears of it. Unless the communicator has by the end of the scope,
-// the run is skipped, so that the other ranks do not take the next one for it.
-class ExpectedRun {
+// For code that may refuse a turn before the communicator hears of it. Unless it has by the end of the scope, the rank
+// withdraws, so that the others do not take its next turn for this one.
+class ExpectedTurn {
  public:
-  explicit ExpectedRun(Communicator* communicator)
+  explicit ExpectedTurn(Communicator* communicator)
       : communicator_(communicator), turns_(communicator ? communicator->turns() : 0) {}
-  ExpectedRun(const ExpectedRun&) = delete;
-  ~ExpectedRun() {
+  ExpectedTurn(const ExpectedTurn&) = delete;
+  ~ExpectedTurn() {
     if (communicator_ && communicator_->turns() == turns_)
-      communicator_->SkipRun(reason_.ok() ? absl::AbortedError("its run was refused") : reason_);
+      communicator_->Withdraw(reason_.ok() ? absl::AbortedError("its call was refused") : reason_);
   }
 
   // What the others are then told.

@@ -2,7 +2,10 @@
 // others from loading code or allocating, for which the driver may wait until that kernel has ended.
 #pragma once
 
+#include <algorithm>
+#include <cstring>
 #include <memory>
+#include <vector>
 
 #include "device/collective.h"
 
@@ -16,8 +19,15 @@ class NcclInOneProcess final : public CollectiveLibrary {
   absl::Status Connect(int64_t generation, StopCheck check_stop) override {
     THUNKRT_RETURN_IF_ERROR(host_->Connect(generation, check_stop));
     // Nor does one start to connect unless all do.
-    THUNKRT_RETURN_IF_ERROR(host_->Exchange("-", check_stop).status());
-    return nccl_->Connect(generation, check_stop);
+    THUNKRT_ASSIGN_OR_RETURN(const std::string counts, host_->Exchange(BytesOf(connections_), check_stop));
+    std::vector<int64_t> all(counts.size() / sizeof connections_);
+    std::memcpy(all.data(), counts.data(), counts.size());
+    // A rank that gave up waiting for a connection which another has since made and aborted ends that one first.
+    for (const int64_t most = std::ranges::max(all); connections_ <= most; ++connections_) {
+      nccl_->Abort();
+      THUNKRT_RETURN_IF_ERROR(nccl_->Connect(generation, check_stop));
+    }
+    return absl::OkStatus();
   }
   absl::StatusOr<std::string> Exchange(std::string_view mine, StopCheck check_stop) override {
     return host_->Exchange(mine, check_stop);
@@ -35,6 +45,7 @@ class NcclInOneProcess final : public CollectiveLibrary {
 
  private:
   const std::unique_ptr<CollectiveLibrary> host_, nccl_;
+  int64_t connections_ = 0;
 };
 
 }  // namespace thunkrt

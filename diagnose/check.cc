@@ -207,7 +207,7 @@ std::string CheckReport::ToString() const {
 
 absl::StatusOr<CheckReport> Check(Executor& executor, const NamedArrays& inputs, const CheckOptions& options) {
   const Executable& executable = executor.executable();
-  const ExpectedRun expected(executor.communicator());
+  const ExpectedTurn expected(executor.communicator());
   THUNKRT_RETURN_IF_ERROR(CheckInputs(executable.program(), inputs));
   if (!(options.rtol.value_or(0) >= 0 && options.atol >= 0)) return Invalid("rtol and atol must be 0 or more");
   CheckReport report;

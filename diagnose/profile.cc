@@ -210,7 +210,7 @@ absl::StatusOr<ProfileReport> Measure(Executor& executor, const NamedArrays& inp
 }  // namespace
 
 absl::StatusOr<ProfileReport> Profile(Executor& executor, const NamedArrays& inputs, const StopOptions& stop) {
-  const ExpectedRun expected(executor.communicator());
+  const ExpectedTurn expected(executor.communicator());
   THUNKRT_ASSIGN_OR_RETURN(const auto watchdog, Watchdog::Create(executor.executable().device(), stop));
   ProfileReport report;
   THUNKRT_RETURN_IF_ERROR(watchdog->WithRanks(executor, [&]() -> absl::StatusOr<bool> {

@@ -93,7 +93,6 @@ absl::Status Ranks::CreateRunnersTogether(arrays::Waiter& waiter) {
 }
 
 absl::Status Ranks::StartTogether(absl::Span<RankCall> calls, arrays::Waiter& waiter) {
-  constexpr double kSecondsToHearOfAFailure = 1;
   std::atomic<size_t> starting = calls.size();
   const auto all_have_returned = [&] { return starting == 0; };
   const auto cancel = [&] {
@@ -101,20 +100,10 @@ absl::Status Ranks::StartTogether(absl::Span<RankCall> calls, arrays::Waiter& wa
     return absl::OkStatus();
   };
   const auto start_one = [&](int i) {
-    absl::Status status;
-    {
-      const absl::Cleanup has_returned = [&] { --starting; };
-      arrays::Waiter own;
-      absl::StatusOr<std::shared_ptr<arrays::Execution>> run = ranks_[i].runner->Run(calls[i].call, own);
-      status = run.status();
-      calls[i].run = std::move(run).value_or(nullptr);
-    }
-    if (status.ok()) return status;
-    // A rank that is stopped before it has connected cannot tell the others, which would wait until their timeout.
-    const Watch::Clock::time_point end = Watch::After(kSecondsToHearOfAFailure);
-    status.Update(
-        PollUntil(all_have_returned, [&] { return Watch::Clock::now() < end ? absl::OkStatus() : cancel(); }));
-    return status;
+    const absl::Cleanup has_returned = [&] { --starting; };
+    arrays::Waiter own;
+    THUNKRT_ASSIGN_OR_RETURN(calls[i].run, ranks_[i].runner->Run(calls[i].call, own));
+    return absl::OkStatus();
   };
   absl::Status status;
   const auto start = [&] {

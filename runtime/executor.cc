@@ -74,13 +74,9 @@ struct Executor::State {
     return absl::OkStatus();
   }
 
-  // The second agreement tells each rank that the others have succeeded too.
   absl::Status PlanWithRanks() {
-    Communicator& communicator = *options.communicator;
-    THUNKRT_RETURN_IF_ERROR(communicator.Agree(executable->program().fingerprint()));
-    const absl::Status status = Plan();
-    if (!status.ok()) communicator.Fail(status);
-    return status.ok() ? communicator.Agree(0) : status;
+    THUNKRT_RETURN_IF_ERROR(options.communicator->Agree(executable->program().fingerprint()));
+    return options.communicator->EndCreation(Plan());
   }
 
   // Null unless its runs involve other ranks.
@@ -221,23 +217,25 @@ Executor::~Executor() {
 
 absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(std::shared_ptr<const Executable> executable,
                                                            ExecutorOptions options) {
+  const std::shared_ptr<Communicator> communicator = options.communicator;
+  ExpectedTurn expected(communicator.get());
   if (!executable) return Invalid("an executor needs an executable");
   if (!options.stream) {
     THUNKRT_ASSIGN_OR_RETURN(options.stream, executable->device().CreateStream());
   }
   if (absl::Status status = CheckExecutorOptions(options, *executable); !status.ok()) {
-    if (options.communicator) options.communicator->Withdraw(status);
+    expected.SetReason(status);
     return status;
   }
   // Two graphs with parallel paths in one CUDA context can wait for each other for ever (docs/distributed.md).
-  if (options.communicator && options.communicator->shares_gpu()) options.overlap = false;
+  if (communicator && communicator->shares_gpu()) options.overlap = false;
   // A borrowed stream may be capturing by the time that the executor's memory is freed.
   std::shared_ptr<Stream> home = options.stream;
   if (home->IsBorrowed()) {
     THUNKRT_ASSIGN_OR_RETURN(home, executable->device().CreateStream());
   }
   auto state = std::make_unique<State>(std::move(executable), std::move(options), std::move(home));
-  THUNKRT_RETURN_IF_ERROR(state->options.communicator ? state->PlanWithRanks() : state->Plan());
+  THUNKRT_RETURN_IF_ERROR(communicator ? state->PlanWithRanks() : state->Plan());
   return std::unique_ptr<Executor>(new Executor(std::move(state)));
 }
 
@@ -246,7 +244,7 @@ absl::Status Executor::Run(absl::Span<const Binding> bindings, const RunOptions&
   if (ranks == nullptr) return state_->Run(bindings, options);
   const int64_t turns = ranks->turns();
   absl::Status status = state_->Run(bindings, options);
-  ranks->turns() == turns ? ranks->SkipRun(status) : ranks->EndRun(status);
+  ranks->turns() == turns ? ranks->Withdraw(status) : ranks->EndRun(status);
   return status;
 }
 

@@ -167,7 +167,8 @@ class RendezvousThunk final : public Thunk {
         .kind = CollectiveProblem::Kind::kAllGather, .operand_bytes = 1, .out_bytes = ranks, .groups = OneGroup(ranks)};
     THUNKRT_ASSIGN_OR_RETURN(const auto planned,
                              communicator.Plan(votes, "the end of the program", lowering.is_recorded));
-    THUNKRT_ASSIGN_OR_RETURN(const StructArgument fail, lowering.mailbox->Connect(site_, where(), kRunOperand));
+    THUNKRT_ASSIGN_OR_RETURN(const StructArgument fail,
+                             lowering.mailbox->Connect(communicator.failed_vote(), where(), kRunOperand));
     const auto launch = [&](const std::string& name,
                             absl::Span<const LaunchArgument> arguments) -> absl::StatusOr<Command> {
       THUNKRT_ASSIGN_OR_RETURN(
@@ -186,8 +187,8 @@ class RendezvousThunk final : public Thunk {
 
  private:
   const std::vector<Operand> results_;
-  const CallbackSite site_{
-      .operands = {Shape{ElementType::kS64}}, .failure = std::string(kFailedElsewhere), .failure_end = " failed"};
+  // It stands for the communicator's.
+  const CallbackSite site_;
 };
 
 // Gives how many ranks they name.

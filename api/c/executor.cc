@@ -12,9 +12,7 @@ Progress ReadProgress(thunkrt_progress function, void* user_data) {
   };
 }
 
-absl::StatusOr<ExecutorOptions> ReadOptions(const thunkrt_executor_options* options) {
-  THUNKRT_ASSIGN_OR_RETURN(const auto given,
-                           ReadStruct(options, "thunkrt_executor_options", offsetof(thunkrt_executor_options, arena)));
+absl::StatusOr<ExecutorOptions> ReadOptions(const thunkrt_executor_options& given) {
   ExecutorOptions chosen{.mode = given.stream_mode ? Mode::kStream : Mode::kGraph,
                          .stream = given.stream ? given.stream->stream : nullptr,
                          .libraries = {.tune = given.tune != 0, .deterministic = given.deterministic != 0},
@@ -111,8 +109,11 @@ const char* thunkrt_executor_setting(size_t index, const char** description) {
 thunkrt_error* thunkrt_executor_create(const thunkrt_executable* executable, const thunkrt_executor_options* options,
                                        thunkrt_executor** executor) {
   return Create(executor, [&]() -> absl::StatusOr<thunkrt_executor*> {
+    THUNKRT_ASSIGN_OR_RETURN(
+        const auto given, ReadStruct(options, "thunkrt_executor_options", offsetof(thunkrt_executor_options, arena)));
+    const ExpectedTurn expected(given.communicator ? given.communicator->communicator.get() : nullptr);
     REQUIRE(executable);
-    THUNKRT_ASSIGN_OR_RETURN(ExecutorOptions chosen, ReadOptions(options));
+    THUNKRT_ASSIGN_OR_RETURN(ExecutorOptions chosen, ReadOptions(given));
     THUNKRT_ASSIGN_OR_RETURN(auto made, Executor::Create(executable->executable, std::move(chosen)));
     return new thunkrt_executor{*executable, {made->stream().shared_from_this()}, std::move(made)};
   });
@@ -122,7 +123,7 @@ thunkrt_error* thunkrt_executor_run(thunkrt_executor* executor, thunkrt_stream* 
                                     size_t binding_count, const thunkrt_run_options* options) {
   return Call([&] {
     REQUIRE(executor);
-    const ExpectedRun expected(executor->executor->communicator());
+    const ExpectedTurn expected(executor->executor->communicator());
     if (binding_count > 0) REQUIRE(bindings);
     RunOptions chosen{.stream = stream ? stream->stream : nullptr};
     chosen.sizes.swap(executor->sizes);

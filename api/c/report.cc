@@ -101,7 +101,7 @@ extern "C" {
 thunkrt_error* thunkrt_executor_check(thunkrt_executor* executor, const thunkrt_report_options* options,
                                       thunkrt_report** report) {
   return MakeReport(executor, options, report, [&](Executor& subject, const auto& given, thunkrt_report& made) {
-    const ExpectedRun expected(subject.communicator());
+    const ExpectedTurn expected(subject.communicator());
     THUNKRT_ASSIGN_OR_RETURN(const auto inputs, ReadArrays(given.inputs, given.input_count));
     THUNKRT_ASSIGN_OR_RETURN(const auto chosen, ReadCheckOptions(given, executor->executable.device));
     THUNKRT_ASSIGN_OR_RETURN(const diagnose::CheckReport checked, diagnose::Check(subject, inputs, chosen));
@@ -125,7 +125,7 @@ thunkrt_error* thunkrt_executor_explain(thunkrt_executor* executor, const thunkr
 thunkrt_error* thunkrt_executor_profile(thunkrt_executor* executor, const thunkrt_report_options* options,
                                         thunkrt_report** report) {
   return MakeReport(executor, options, report, [](Executor& subject, const auto& given, thunkrt_report& made) {
-    const ExpectedRun expected(subject.communicator());
+    const ExpectedTurn expected(subject.communicator());
     THUNKRT_ASSIGN_OR_RETURN(const auto inputs, ReadArrays(given.inputs, given.input_count));
     THUNKRT_ASSIGN_OR_RETURN(diagnose::ProfileReport profile,
                              diagnose::Profile(subject, inputs, ReadStopOptions(given)));

@@ -24,8 +24,6 @@ void BindCommunicators(nb::module_& module) {
       .def("rank_count", [](const CommunicatorHandle& self) { return self.communicator->rank_count(); })
       .def("withdraw", [](const CommunicatorHandle& self,
                           std::string_view reason) { self.communicator->Withdraw(absl::AbortedError(reason)); })
-      .def("skip_run", [](const CommunicatorHandle& self,
-                          std::string_view reason) { self.communicator->SkipRun(absl::AbortedError(reason)); })
       .def("turns", [](const CommunicatorHandle& self) { return self.communicator->turns(); });
   module.def("create_communicators", CreateAllRanks);
   module.def("new_unique_id", [] {

@@ -58,7 +58,7 @@ class Communicator:
         return self._context.id
 
     def withdraw(self, reason: str) -> None:
-        """In place of creating the next executor, for which ranks in this process would wait until their timeout."""
+        """In place of the next load or run, for which the other ranks would wait until their timeout."""
         self._native.withdraw(reason)
 
     def __repr__(self) -> str:
@@ -72,7 +72,7 @@ class Communicator:
 
 
 @contextlib.contextmanager
-def taking_turn(communicator: object, *, is_run: bool) -> Iterator[None]:
+def taking_turn(communicator: object) -> Iterator[None]:
     """Tells the other ranks of an error that comes before the runtime has, so that they fail the same run or load."""
     if not isinstance(communicator, Communicator):
         yield
@@ -83,5 +83,5 @@ def taking_turn(communicator: object, *, is_run: bool) -> Iterator[None]:
         yield
     except BaseException as error:
         if native.turns() == before:
-            (native.skip_run if is_run else native.withdraw)(ascii(error))
+            native.withdraw(ascii(error))
         raise

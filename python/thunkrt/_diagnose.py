@@ -111,7 +111,7 @@ def check(
     host: on a GPU, also compare each thunk with the host device.
     rtol: by default it follows the precision of each thunk.
     """
-    with taking_turn(executor._ranks, is_run=True):
+    with taking_turn(executor._ranks):
         text, findings = _core.check(
             executor._native, *_on_host(executor, arrays, sizes), nan, host, rtol, atol, timeout
         )
@@ -132,6 +132,6 @@ def profile(
     timeout: float | None = None,
 ) -> Profile:
     """The device's time for each thunk. `arrays` and `sizes` are as for check()."""
-    with taking_turn(executor._ranks, is_run=True):
+    with taking_turn(executor._ranks):
         text, trace, thunks = _core.profile(executor._native, *_on_host(executor, arrays, sizes), timeout)
     return Profile(text, trace, [ThunkTime(*fields) for fields in thunks])

@@ -74,7 +74,7 @@ class Executor:
         _arena_pool: _core.ArenaPool | None = None,
         **options: Any,
     ) -> None:
-        with taking_turn(communicator, is_run=False):
+        with taking_turn(communicator):
             if not isinstance(arena, Arena | None):
                 raise TypeError(f"arena must be a thunkrt.Arena, not {arena!r}")
             if not isinstance(state, Mapping | None):
@@ -145,7 +145,7 @@ class Executor:
         """
         if self._ranks is None:
             return self._run(arrays, sizes, feeds, stream, timeout)
-        with taking_turn(self._ranks, is_run=True):
+        with taking_turn(self._ranks):
             return self._run(arrays, sizes, feeds, stream, timeout)
 
     def _run(
@@ -263,7 +263,7 @@ def load(program: Program | Path, device: str | Device = "auto", **options: Any)
     """An executor for a program or its file. `options` are those of Executor; a communicator gives the device."""
     if device == "auto" and isinstance(options.get("communicator"), Communicator):
         device = options["communicator"].device_id
-    with taking_turn(options.get("communicator"), is_run=False):
+    with taking_turn(options.get("communicator")):
         if not isinstance(program, Program):
             program = Program.read(program, device=device)
         return Executor(Executable(program, device), **options)

@@ -153,7 +153,7 @@ def test_a_failure_on_one_device_is_raised_and_the_next_call_works():
         return lax.fori_loop(0, 3, lambda _, x: lax.pmax(jax.pure_callback(checked, x, x), "i") + 1, x)
 
     good = np.arange(SOME, dtype=np.float32)
-    for failing in f, lambda x: f(f(x)), f:
+    for failing in [f, lambda x: f(f(x))] * (50 if ON_HOST else 3):
         with pytest.raises(jax.errors.JaxRuntimeError, match="it is negative"):
             np.asarray(failing(good - 1))
         assert_array_equal(f(good), np.full(SOME, SOME + 2))
@@ -215,7 +215,8 @@ def test_a_serialised_executable_keeps_its_devices_and_shardings():
 
 def test_ctrl_c_stops_all_devices_and_nccl_waits_until_it_is_needed(script):
     code = """
-        import os, signal, threading, jax, numpy as np
+        import os, signal, sys, threading, jax, numpy as np
+        sys.modules["jax_plugins.xla_cuda13"] = None  # It loads NCCL itself.
         from jax.sharding import PartitionSpec as P
         mesh = jax.sharding.Mesh(jax.devices()[:2], ("i",))
         spread = lambda f: jax.jit(jax.shard_map(f, mesh=mesh, in_specs=P("i"), out_specs=P("i"), check_vma=False))

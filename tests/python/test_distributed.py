@@ -1,5 +1,6 @@
 """Collectives on host devices, and on all the GPUs that there are."""
 
+import contextlib
 import ctypes
 import multiprocessing
 import os
@@ -226,6 +227,39 @@ def test_a_run_that_one_rank_refuses_fails_on_all_and_later_runs_stay_in_step(ra
     assert results == [[n, None, 100 * n, None, None, 10**5 * n]] * n
 
 
+def test_ranks_stay_in_step_through_any_failures(ranks):
+    """No rank waits for another's result, so one may be many steps ahead. Some runs are not waited for either."""
+    b = thunkrt.ProgramBuilder()
+    x, fine = b.in_out("x", "s32[]"), b.input("fine", "pred[]")
+    b.assert_(fine, "it is not fine")
+    b.collective("all_reduce", x, x)
+    program, n, rng = b.build(), len(ranks), np.random.default_rng(0)
+    kinds = rng.choice(["run", "refusal", "assert", "load"], 600 if ranks[0].device_id == "host" else 30)
+    fails = (rng.random((len(kinds), n)) < 0.4) & (rng.random((len(kinds), 1)) < 0.7) & (kinds != "run")[:, None]
+    pauses = rng.choice([0, 0, 0, 0.002], fails.shape)
+
+    def steps(executor, rank):
+        results = []
+        for step, kind in enumerate(kinds):
+            time.sleep(pauses[step, rank.rank])
+            bad = fails[step, rank.rank]
+            try:
+                if kind == "load":
+                    executor = thunkrt.load(program, communicator=rank, mode="sideways" if bad else "graph")
+                inputs = dict(x=[1, 2] if bad and kind == "refusal" else step, fine=not bad)
+                results.append(executor.run(inputs)["x"])
+            except thunkrt.Error:
+                results.append(None)
+        return [value_or_none(result) for result in results]
+
+    def value_or_none(result):
+        with contextlib.suppress(thunkrt.Error):
+            return None if result is None else result.tolist()
+
+    want = [None if bad.any() else n * step for step, bad in enumerate(fails)]
+    assert on_each(steps, load(program, ranks), ranks) == [want] * n
+
+
 def test_a_load_that_fails_on_one_rank_fails_on_all():
     def load_or_fail(rank):
         with pytest.raises(thunkrt.Error, match="sideways"):
@@ -240,7 +274,7 @@ def test_a_view_past_its_bound_on_one_rank_fails_all(ranks, mode):
     b.collective("all_reduce", element, b.output("sum", "s32[]"))
 
     def fails(executor, rank):
-        with pytest.raises(thunkrt.Aborted, match="rank 0 failed" if rank.rank else "must be from 0 to 1"):
+        with pytest.raises(thunkrt.Aborted, match=("rank 0 failed: .*" if rank.rank else "") + "must be from 0 to 1"):
             executor.run(dict(x=[1, 2], i=0 if rank.rank else 2))["sum"].tolist()
 
     on_each(fails, load(b.build(), ranks, mode=mode), ranks)
