@@ -16,7 +16,7 @@ constexpr double kSecondsBetweenLooks = 0.002;
 
 // All exchanges are of one size, so that ranks that are at different ones can still say so.
 struct Offer {
-  enum Purpose : uint64_t { kConnect, kAgree, kPlan, kRecord };
+  enum Purpose : uint64_t { kConnect, kAgree, kPlan, kRecord, kLaunch };
 
   Purpose purpose = kConnect;
   // The same on all ranks.
@@ -288,6 +288,12 @@ absl::Status Communicator::BeginRun(std::shared_ptr<StopToken> run) {
   lock.unlock();
   watch_.emplace(Watch::After(kSecondsBetweenLooks), [this] { return Look(); });
   return absl::OkStatus();
+}
+
+absl::Status Communicator::AwaitLaunch() {
+  return WaitForOthers("to start a run", [&](StopCheck check_stop) {
+    return Settle(*library_, {Offer::kLaunch}, "", check_stop).status();
+  });
 }
 
 void Communicator::EndRun(const absl::Status& status) {

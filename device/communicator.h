@@ -105,6 +105,8 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   // Waits for the run before, and from then on fails `run` when another rank fails, and the reverse. After an error the
   // run counts as failed.
   absl::Status BeginRun(std::shared_ptr<StopToken> run);
+  // Waits until all ranks have nothing left to do for that run but to enqueue it.
+  absl::Status AwaitLaunch();
   // Nothing more is enqueued for that run. If any of it may be in flight, its token has an end.
   void EndRun(const absl::Status& status);
   // Agree(), Withdraw() and BeginRun() each raise it.

@@ -82,6 +82,10 @@ struct Executor::State {
   // Null unless its runs involve other ranks.
   Communicator* ranks() const { return executable->program().has_collectives() ? options.communicator.get() : nullptr; }
 
+  bool IsNewToRanks(const Specialization& specialized) const {
+    return ranks() && specialized.connection != ranks()->connection();
+  }
+
   absl::Status Run(absl::Span<const Binding> bindings, const RunOptions& run) {
     const std::shared_ptr<Stream>& stream = run.stream ? run.stream : options.stream;
     THUNKRT_RETURN_IF_ERROR(CheckDevice("the stream", stream->device(), *executable));
@@ -123,7 +127,7 @@ struct Executor::State {
         return Invalid(Name(buffer.role), " \"", buffer.name, "\" overlaps the memory that was supplied for the arena");
       }
     }
-    if (ranks() && std::exchange(specialized->connection, ranks()->connection()) != ranks()->connection()) {
+    if (IsNewToRanks(*specialized)) {
       DropRecordings(specialized->schedule.steps);
       THUNKRT_RETURN_IF_ERROR(ranks()->Renew(specialized->commands));
     }
@@ -143,14 +147,24 @@ struct Executor::State {
     return absl::OkStatus();
   }
 
+  absl::Status Launch(Specialization& specialized, HostLoop& loop) const {
+    // To record, the driver may wait for the GPU and stall other threads. So no rank's kernel may be waiting yet.
+    if (IsNewToRanks(specialized)) {
+      THUNKRT_RETURN_IF_ERROR(loop.RecordAll(specialized.schedule.steps));
+      THUNKRT_RETURN_IF_ERROR(ranks()->AwaitLaunch());
+      specialized.connection = ranks()->connection();
+    }
+    return loop.Run(specialized.schedule);
+  }
+
   absl::Status Enqueue(Specialization& specialized, HostLoop& loop, const StopToken& stop, Stream& stream) {
     // The caller's arena also orders runs that take nothing from it, which may share state with the others.
     if (!options.arena && (specializations.arena() == nullptr || specialized.slots.arena_bytes() == 0))
-      return loop.Run(specialized.schedule);
+      return Launch(specialized, loop);
     const auto check_stop = [&] { return stop.status(); };
     return specializations.arena()->Use(specialized.slots.arena_bytes(), stream, check_stop, [&](void* base) {
       specialized.slots.PlaceArena(base);
-      return loop.Run(specialized.schedule);
+      return Launch(specialized, loop);
     });
   }
 

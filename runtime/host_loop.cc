@@ -46,12 +46,23 @@ absl::Status HostLoop::Drive(std::vector<Step>& steps) {
   return absl::OkStatus();
 }
 
-absl::Status HostLoop::Launch(Step& step) {
-  if (!step.recording) {
-    THUNKRT_ASSIGN_OR_RETURN(step.recording,
-                             home_.Record(step.commands, slots_.addresses(), options_.dependent_launch));
-    ++counters_.recordings;
+absl::Status HostLoop::Record(Step& step) {
+  if (step.recording) return absl::OkStatus();
+  THUNKRT_ASSIGN_OR_RETURN(step.recording, home_.Record(step.commands, slots_.addresses(), options_.dependent_launch));
+  ++counters_.recordings;
+  return absl::OkStatus();
+}
+
+absl::Status HostLoop::RecordAll(std::vector<Step>& steps) {
+  for (Step& step : steps) {
+    if (step.recorded) THUNKRT_RETURN_IF_ERROR(Record(step));
+    for (std::vector<Step>& block : step.blocks) THUNKRT_RETURN_IF_ERROR(RecordAll(block));
   }
+  return absl::OkStatus();
+}
+
+absl::Status HostLoop::Launch(Step& step) {
+  THUNKRT_RETURN_IF_ERROR(Record(step));
   ++counters_.graph_launches;
   THUNKRT_RETURN_IF_ERROR(step.recording->Launch(stream_, slots_.addresses()));
   started_ = true;

@@ -26,6 +26,8 @@ class HostLoop final : private HostSide {
         stop_(std::move(stop)),
         counters_(counters) {}
 
+  // Otherwise each step is recorded when a run first gets to it.
+  absl::Status RecordAll(std::vector<Step>& steps);
   // In stream mode, SlotTable::trail() follows the origin of the command that the device is at.
   absl::Status Run(Schedule& schedule);
   // False if that failed before any of the program could run.
@@ -39,6 +41,7 @@ class HostLoop final : private HostSide {
   absl::Status AwaitEarlierWork();
   absl::Status Drive(std::vector<Step>& steps);
   absl::Status LeaveTrail(const std::string* origin);
+  absl::Status Record(Step& step);
   absl::Status Launch(Step& step);
   absl::Status DriveOne(Step& step);
   absl::Status Repeat(Step& step);

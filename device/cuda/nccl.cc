@@ -101,9 +101,15 @@ auto InBackground(std::shared_ptr<Device> device, Work work) {
   return result;
 }
 
+bool HasReturned(const std::future<absl::Status>& work) {
+  return work.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+}
+
+constexpr std::chrono::seconds kLongestClosing(5);
+
 // Lets what has been sent arrive, unless a rank that has gone makes that take too long.
 void CloseComms(const std::shared_ptr<Device>& device, absl::Span<const ncclComm_t> comms) {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(5);
+  const auto deadline = std::chrono::steady_clock::now() + kLongestClosing;
   for (ncclComm_t comm : comms) {
     InBackground(device, [comm, deadline] {
       const auto check_stop = [&] {
@@ -167,17 +173,21 @@ class Connection : public std::enable_shared_from_this<Connection> {
     return IsReady(world).status();
   }
 
-  // ncclCommAbort() stops the kernels at once, but returns only when all graphs that have the communicator are gone.
-  void Abort() {
-    if (is_aborted_.exchange(true)) return;
-    InBackground(device_, [self = shared_from_this()] {
+  // ncclCommAbort() stops the kernels at once, but frees the communicator only when all graphs that have it are gone.
+  // The result is ready then.
+  std::future<absl::Status> Abort() {
+    is_aborted_ = true;
+    return InBackground(device_, [self = shared_from_this()] {
+      std::vector<std::future<absl::Status>> aborts;
       std::unique_lock lock(self->mutex_);
       for (auto& [key, comm] : self->comms_) {
         if (ncclComm_t made = std::atomic_ref(comm))
-          InBackground(self->device_, [made] { return NCCL(ncclCommAbort, made); });
+          aborts.push_back(InBackground(self->device_, [made] { return NCCL(ncclCommAbort, made); }));
       }
       lock.unlock();
-      return NCCL(ncclCommAbort, self->world);
+      absl::Status status = NCCL(ncclCommAbort, self->world);
+      for (std::future<absl::Status>& abort : aborts) status.Update(abort.get());
+      return status;
     });
   }
 
@@ -301,13 +311,14 @@ class NcclCollectives final : public CollectiveLibrary {
   ~NcclCollectives() override { first_->is_abandoned = true; }
 
   absl::Status Connect(int64_t, StopCheck check_stop) override {
+    ReleaseCaptures();
     // One that an earlier call gave up waiting for is still what the other ranks will join.
     if (!connecting_.valid()) {
       next_ = std::make_shared<Connection>(first_->device);
       connecting_ = InBackground(first_->device, [first = first_, next = next_] { return first->Split(next->world); });
     }
-    const auto is_done = [&] { return connecting_.wait_for(std::chrono::seconds(0)) == std::future_status::ready; };
-    THUNKRT_RETURN_IF_ERROR(PollUntil(is_done, check_stop));
+    THUNKRT_RETURN_IF_ERROR(PollUntil([&] { return HasReturned(connecting_); }, check_stop));
+    THUNKRT_RETURN_IF_ERROR(AwaitAbort(check_stop));
     THUNKRT_RETURN_IF_ERROR(connecting_.get());
     connection_ = std::move(next_);
     return absl::OkStatus();
@@ -350,6 +361,8 @@ class NcclCollectives final : public CollectiveLibrary {
     THUNKRT_RETURN_IF_ERROR(capture.status());
     THUNKRT_RETURN_IF_ERROR(capture->LoadKernels());
     planned->capture = *std::move(capture);
+    std::erase_if(recorded_, [](const auto& collective) { return collective.expired(); });
+    recorded_.push_back(planned);
     return planned;
   }
 
@@ -370,7 +383,8 @@ class NcclCollectives final : public CollectiveLibrary {
   }
 
   void Abort() override {
-    if (const std::shared_ptr<Connection> connection = connection_.exchange(nullptr)) connection->Abort();
+    if (const std::shared_ptr<Connection> connection = connection_.exchange(nullptr))
+      aborting_ = std::make_shared<std::future<absl::Status>>(connection->Abort());
   }
 
  private:
@@ -380,6 +394,23 @@ class NcclCollectives final : public CollectiveLibrary {
                                         ? "; use NCCL 2.29 or later, or set NCCL_GRAPH_MIXING_SUPPORT=0"
                                         : "; unset NCCL_GRAPH_MIXING_SUPPORT and NCCL_GRAPH_STREAM_ORDERING";
     return absl::UnimplementedError(absl::StrCat("when NCCL is recorded ", cause, reason));
+  }
+
+  // Their communicators have been aborted, and no run is in flight.
+  void ReleaseCaptures() {
+    const ScopedContext scope(context_);
+    for (const std::weak_ptr<NcclCollective>& recorded : std::exchange(recorded_, {})) {
+      if (const std::shared_ptr<NcclCollective> collective = recorded.lock()) collective->capture.reset();
+    }
+  }
+
+  // To free a communicator the driver waits for the GPU, and stalls other threads meanwhile. One of those could be
+  // about to launch what a kernel of the next connection is waiting for.
+  absl::Status AwaitAbort(StopCheck check_stop) const {
+    const std::shared_ptr<std::future<absl::Status>> aborting = aborting_;
+    const auto deadline = std::chrono::steady_clock::now() + kLongestClosing;
+    return PollUntil([&] { return !aborting || HasReturned(*aborting) || std::chrono::steady_clock::now() > deadline; },
+                     check_stop);
   }
 
   CUstream native() const { return static_cast<CUstream>(stream_->native_handle()); }
@@ -401,6 +432,8 @@ class NcclCollectives final : public CollectiveLibrary {
   std::future<absl::Status> connecting_;
   std::shared_ptr<Connection> next_;
   std::atomic<std::shared_ptr<Connection>> connection_;
+  std::vector<std::weak_ptr<NcclCollective>> recorded_;
+  std::atomic<std::shared_ptr<std::future<absl::Status>>> aborting_;
 };
 
 absl::StatusOr<NcclRank> MakeRank(const std::shared_ptr<FirstComm>& first) {

@@ -84,8 +84,8 @@ def check_each_kind(rank, mode, in_loop):
     b.fill(more, True)
     b.while_(lambda: None, more, lambda: b.for_(3, body)) if in_loop else body()
     executor = thunkrt.load(b.build(), communicator=rank, mode=mode)
-    for scale in 0, 1:
-        results = executor.run(dict(x=x[rank.rank] * scale))
+    assert not np.any(executor.run(dict(x=0 * x[0]))["y0"].tolist())
+    results = executor.run(dict(x=x[rank.rank]))
     for i, (kind, fields, want) in enumerate(cases):
         assert_array_equal(results[f"y{i}"], want[rank.rank], err_msg=f"{kind} {fields}")
     # An older NCCL is recorded only if it is told that graphs follow one another.

@@ -97,6 +97,7 @@ TEST_P(CollectiveTest, ARankThatStaysAwayIsATimeoutAndItsLateRunFails) {
   Connect(/*timeout_seconds=*/on_gpu() ? 20 : 3);
   if (count() == 1) GTEST_SKIP() << "there is one GPU";
   LoadSumming();
+  ExpectANewRunToWork();
   const auto without_first = OnEach([&](int rank) { return rank == 0 ? absl::OkStatus() : Sum(rank, 1).status(); });
   for (int rank = 1; rank < count(); ++rank)
     EXPECT_TRUE(Fails(without_first[rank], {"for the others in a collective"}));
