@@ -66,6 +66,7 @@ absl::StatusOr<std::shared_ptr<Runner>> Runner::Create(Client& client,
                                                        RunnerOptions options, Waiter& waiter) {
   const std::shared_ptr<Communicator> communicator = options.executor.communicator;
   const ExpectedTurn expected(communicator.get());
+  if (communicator) THUNKRT_RETURN_IF_ERROR(communicator->CheckNotInCallback());
   if (!executable || executable->device().description().id() != client.device()->description().id())
     return Invalid("a runner needs an executable on its client's device");
   if (options.executor.arena || !options.executor.state.empty())
@@ -137,6 +138,7 @@ absl::Status Runner::CheckCall(const Call& call) const {
 absl::StatusOr<std::shared_ptr<Execution>> Runner::Run(Call& call, Waiter& waiter) {
   ExpectedTurn expected(executor_->communicator());
   THUNKRT_RETURN_IF_ERROR(CheckCall(call));
+  if (Communicator* ranks = executor_->communicator()) THUNKRT_RETURN_IF_ERROR(ranks->CheckNotInCallback());
   THUNKRT_RETURN_IF_ERROR(CheckNotRecursive(executor_->mailbox(), waiter));
   for (size_t i = 0; i < roles_.size(); ++i) {
     if (state_[i]) call.arrays[i] = state_[i];
@@ -263,6 +265,7 @@ void Runner::Cancel() {
 absl::Status Runner::WithExecutor(std::optional<double> timeout_seconds, Waiter& waiter,
                                   absl::FunctionRef<void(Executor&, const StopToken&)> use) {
   THUNKRT_RETURN_IF_ERROR(client_.CheckProcess());
+  if (Communicator* ranks = executor_->communicator()) THUNKRT_RETURN_IF_ERROR(ranks->CheckNotInCallback());
   StopToken stop;
   if (timeout_seconds) THUNKRT_RETURN_IF_ERROR(stop.StopAfter(*timeout_seconds));
   Turn turn(*this, stop);

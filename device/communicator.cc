@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <future>
 #include <thread>
 
+#include "base/callback_scope.h"
 #include "base/exceptions.h"
 #include "base/math.h"
 #include "base/status.h"
@@ -134,7 +136,17 @@ void Communicator::AnnounceRefusal() {
   GiveUp(refusal.status, refusal.turn);
 }
 
+absl::Status Communicator::CheckNotInCallback() {
+  if (!IsInCallback()) return absl::OkStatus();
+  const std::lock_guard lock(mutex_);
+  FollowRun();
+  if (!run_ || !run_has_callbacks_) return absl::OkStatus();
+  return absl::FailedPreconditionError("a callback cannot use a communicator whose run may be waiting for it");
+}
+
 void Communicator::Withdraw(const absl::Status& reason) {
+  // What it was refused is no turn that the others take.
+  if (!CheckNotInCallback().ok()) return;
   const std::lock_guard lock(mutex_);
   ++turns_;
   if (refusal_.status.ok()) refusal_ = {reason, turns_};
@@ -181,6 +193,7 @@ std::optional<Watch::Clock::time_point> Communicator::Look() {
 }
 
 absl::Status Communicator::AwaitLastRun(StopCheck check_stop) {
+  THUNKRT_RETURN_IF_ERROR(CheckNotInCallback());
   std::shared_ptr<Neighbours::Link> shared;
   const auto has_ended = [&] {
     const std::lock_guard lock(mutex_);
@@ -221,17 +234,21 @@ absl::Status Communicator::WaitForOthers(std::string_view what, absl::FunctionRe
   return status;
 }
 
-absl::StatusOr<int64_t> Communicator::Connect(int64_t generation) {
+absl::Status Communicator::Connect(int64_t generation) {
   ++connections_;
   int64_t furthest = 0;
   const auto connect = [&](StopCheck check_stop) {
     THUNKRT_RETURN_IF_ERROR(library_->Connect(generation, check_stop));
-    THUNKRT_ASSIGN_OR_RETURN(furthest, Settle(*library_, {Offer::kConnect, 0, uint64_t(turns_)}, "", check_stop));
+    THUNKRT_ASSIGN_OR_RETURN(furthest, Settle(*library_, {Offer::kConnect, 0, uint64_t(turns())}, "", check_stop));
     return absl::OkStatus();
   };
   // After a failure, a rank in another process may need one timeout just to learn of it.
   THUNKRT_RETURN_IF_ERROR(WaitForOthers("to connect", connect, connections_ > 1 ? 2 : 1));
-  return furthest;
+  if (turns_ == furthest) return absl::OkStatus();
+  // Ranks in other processes have gone on, and wait on this link.
+  const std::lock_guard lock(neighbours_->mutex_);
+  neighbours_->given_up_ = {absl::AbortedError("it has already failed on another rank"), furthest - 1};
+  return neighbours_->given_up_.status;
 }
 
 absl::Status Communicator::Agree(uint64_t fingerprint) {
@@ -239,14 +256,11 @@ absl::Status Communicator::Agree(uint64_t fingerprint) {
   std::unique_lock lock(mutex_);
   THUNKRT_ASSIGN_OR_RETURN(const std::optional<int64_t> generation, BeginTurn());
   lock.unlock();
-  if (generation) THUNKRT_RETURN_IF_ERROR(Connect(*generation).status());
+  if (generation) THUNKRT_RETURN_IF_ERROR(Connect(*generation));
   return WaitForOthers("to create an executor", [&](StopCheck check_stop) {
-    THUNKRT_ASSIGN_OR_RETURN(const uint64_t furthest,
-                             Settle(*library_, {Offer::kAgree, fingerprint, uint64_t(turns_)},
-                                    "were given different programs, or sizes for them", check_stop));
-    const std::lock_guard relock(mutex_);
-    turns_ = static_cast<int64_t>(furthest);
-    return absl::OkStatus();
+    return Settle(*library_, {Offer::kAgree, fingerprint}, "were given different programs, or sizes for them",
+                  check_stop)
+        .status();
   });
 }
 
@@ -261,7 +275,7 @@ absl::Status Communicator::EndCreation(const absl::Status& status) {
   return status;
 }
 
-absl::Status Communicator::BeginRun(std::shared_ptr<StopToken> run) {
+absl::Status Communicator::BeginRun(std::shared_ptr<StopToken> run, bool has_callbacks) {
   if (absl::Status status = AwaitLastRun([&] { return run->status(); }); !status.ok()) {
     Withdraw(status);
     return status;
@@ -270,19 +284,15 @@ absl::Status Communicator::BeginRun(std::shared_ptr<StopToken> run) {
   THUNKRT_ASSIGN_OR_RETURN(const std::optional<int64_t> generation, BeginTurn());
   run_ = std::move(run);
   run_turn_ = turns_;
+  run_has_callbacks_ = has_callbacks;
   is_enqueued_ = false;
   deadline_ = Watch::After(options_.timeout_seconds);
   lock.unlock();
-  const absl::StatusOr<int64_t> furthest = generation ? Connect(*generation) : turns_;
+  absl::Status connected = generation ? Connect(*generation) : absl::OkStatus();
   lock.lock();
-  if (!furthest.ok() || turns_ < *furthest) {
+  if (!connected.ok()) {
     run_ = nullptr;
-    THUNKRT_RETURN_IF_ERROR(furthest.status());
-    // Ranks in other processes have gone on.
-    const std::lock_guard neighbours_lock(neighbours_->mutex_);
-    neighbours_->given_up_ = {absl::AbortedError("the run was stopped: it has already failed on another rank"),
-                              std::max(*furthest - 1, neighbours_->given_up_.turn)};
-    return neighbours_->given_up_.status;
+    return connected;
   }
   if (std::exchange(is_watching_, true)) return absl::OkStatus();
   lock.unlock();
@@ -298,7 +308,7 @@ absl::Status Communicator::AwaitLaunch() {
 
 void Communicator::EndRun(const absl::Status& status) {
   const std::lock_guard lock(mutex_);
-  if (!run_ || run_turn_ != turns_) return;
+  if (!run_ || is_enqueued_) return;
   is_enqueued_ = true;
   run_->Fail(status);
   if (!run_->status().ok()) FollowRun();
@@ -361,10 +371,20 @@ absl::Status Communicator::Renew(absl::Span<const Command> commands) {
 absl::Status ForEachRank(int rank_count, absl::FunctionRef<absl::Status(int rank)> work) {
   std::vector<absl::Status> results(std::max(rank_count, 0));
   THUNKRT_RETURN_IF_ERROR(CatchExceptions([&] {
+    // None begins unless all can, since the others would then be a turn ahead for good.
+    bool all_exist = false;
     std::vector<std::jthread> threads;
     threads.reserve(results.size());
-    for (int rank = 0; rank < rank_count; ++rank)
-      threads.emplace_back([&, rank] { results[rank] = CatchExceptions([&] { return work(rank); }); });
+    std::promise<void> start;
+    const std::shared_future<void> started = start.get_future();
+    for (int rank = 0; rank < rank_count; ++rank) {
+      threads.emplace_back([&, rank, started] {
+        started.wait();
+        if (all_exist) results[rank] = CatchExceptions([&] { return work(rank); });
+      });
+    }
+    all_exist = true;
+    start.set_value();
     return absl::OkStatus();
   }));
   absl::Status any;

@@ -6,6 +6,7 @@
 // next one connects them again.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -86,11 +87,13 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   // With another rank in this process.
   bool shares_gpu() const;
 
-  // In place of the next turn, for which the other ranks would otherwise wait until their timeout. It does not wait.
+  // In place of the next turn, which then fails on all ranks. Those in this process hear at once.
   void Withdraw(const absl::Status& reason);
 
   // The rest is for executors and thunks.
 
+  // Agree() and BeginRun() call it. So must code that leaves those to another thread.
+  absl::Status CheckNotInCallback();
   // Begins the creation of an executor: waits for all ranks, and refuses them if their fingerprints differ.
   absl::Status Agree(uint64_t fingerprint);
   // Ends it, with success only if all ranks give that.
@@ -104,7 +107,7 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
 
   // Waits for the run before, and from then on fails `run` when another rank fails, and the reverse. After an error the
   // run counts as failed.
-  absl::Status BeginRun(std::shared_ptr<StopToken> run);
+  absl::Status BeginRun(std::shared_ptr<StopToken> run, bool has_callbacks);
   // Waits until all ranks have nothing left to do for that run but to enqueue it.
   absl::Status AwaitLaunch();
   // Nothing more is enqueued for that run. If any of it may be in flight, its token has an end.
@@ -131,8 +134,8 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   absl::Status WaitForOthers(std::string_view what, absl::FunctionRef<absl::Status(StopCheck)> wait, int timeouts = 1);
   // Also waits until the neighbours know whether theirs has failed.
   absl::Status AwaitLastRun(StopCheck check_stop);
-  // Gives the highest turn of any rank that connects.
-  absl::StatusOr<int64_t> Connect(int64_t generation);
+  // It also fails if another rank connects for a later turn.
+  absl::Status Connect(int64_t generation);
   absl::Status PlanSite(PlannedCollective& collective, bool record);
   std::optional<Watch::Clock::time_point> Look();
 
@@ -168,10 +171,11 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   std::mutex mutex_;
   // Null while it is not connected.
   std::shared_ptr<Neighbours::Link> link_;
-  int64_t turns_ = 0;
+  std::atomic<int64_t> turns_ = 0;
   // The last one, until it is known to have ended.
   std::shared_ptr<StopToken> run_;
   int64_t run_turn_ = 0;
+  bool run_has_callbacks_ = false;
   Neighbours::Failure refusal_;
   bool is_enqueued_ = false;
   Watch::Clock::time_point deadline_;

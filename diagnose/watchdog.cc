@@ -36,7 +36,7 @@ absl::Status Watchdog::AnswerCalls(const Executor& executor) {
 absl::Status Watchdog::WithRanks(const Executor& executor, absl::FunctionRef<absl::StatusOr<bool>()> work) {
   if (executor.communicator() == nullptr) return work().status();
   Communicator& communicator = *executor.communicator();
-  absl::Status status = communicator.BeginRun(stop_);
+  absl::Status status = communicator.BeginRun(stop_, !executor.executable().program().callbacks().empty());
   if (status.ok()) status = communicator.Renew(executor.commands());
   const absl::StatusOr<bool> is_whole = status.ok() ? work() : status;
   communicator.EndRun(is_whole.value_or(true) ? is_whole.status() : absl::AbortedError("check found a mistake there"));

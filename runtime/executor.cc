@@ -94,7 +94,8 @@ struct Executor::State {
     THUNKRT_RETURN_IF_ERROR(CheckRunOptions(run, executable->program()));
     // Before specializing, which takes time and may wait for earlier runs.
     THUNKRT_ASSIGN_OR_RETURN(const RunsInFlight::Run* entry, runs->Add(run));
-    const absl::Status begun = ranks() ? ranks()->BeginRun(entry->token) : absl::OkStatus();
+    const absl::Status begun =
+        ranks() ? ranks()->BeginRun(entry->token, !executable->program().callbacks().empty()) : absl::OkStatus();
     const absl::StatusOr<Specialization*> specialized = begun.ok() ? Bind(bindings, run, *entry->token) : begun;
     if (!specialized.ok()) {
       runs->Withdraw();

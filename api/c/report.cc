@@ -51,11 +51,14 @@ absl::StatusOr<diagnose::CheckOptions> ReadCheckOptions(const thunkrt_report_opt
 
 // Lets `fill` write a report on the executor, or on one like it for the sizes that the options give.
 thunkrt_error* MakeReport(
-    thunkrt_executor* executor, const thunkrt_report_options* options, thunkrt_report** report,
+    thunkrt_executor* executor, const thunkrt_report_options* options, thunkrt_report** report, bool runs,
     absl::FunctionRef<absl::Status(Executor&, const thunkrt_report_options&, thunkrt_report&)> fill) {
   return Create(report, [&]() -> absl::StatusOr<thunkrt_report*> {
     REQUIRE(executor);
+    const ExpectedTurn expected_run(runs ? executor->executor->communicator() : nullptr);
     THUNKRT_ASSIGN_OR_RETURN(const auto given, ReadStruct(options, "thunkrt_report_options"));
+    const ExpectedTurn expected_creation(given.size_count > 0 ? executor->executor->options().communicator.get()
+                                                              : nullptr);
     if (!(given.timeout_seconds >= 0))
       return Invalid("timeout_seconds is ", given.timeout_seconds, " but must be 0 or more");
     std::shared_ptr<Executor> subject = executor->executor;
@@ -100,40 +103,43 @@ extern "C" {
 
 thunkrt_error* thunkrt_executor_check(thunkrt_executor* executor, const thunkrt_report_options* options,
                                       thunkrt_report** report) {
-  return MakeReport(executor, options, report, [&](Executor& subject, const auto& given, thunkrt_report& made) {
-    const ExpectedTurn expected(subject.communicator());
-    THUNKRT_ASSIGN_OR_RETURN(const auto inputs, ReadArrays(given.inputs, given.input_count));
-    THUNKRT_ASSIGN_OR_RETURN(const auto chosen, ReadCheckOptions(given, executor->executable.device));
-    THUNKRT_ASSIGN_OR_RETURN(const diagnose::CheckReport checked, diagnose::Check(subject, inputs, chosen));
-    made.text = checked.ToString();
-    for (const diagnose::Finding& finding : checked.findings) made.findings.push_back(KeepFinding(finding));
-    return absl::OkStatus();
-  });
+  return MakeReport(
+      executor, options, report, /*runs=*/true, [&](Executor& subject, const auto& given, thunkrt_report& made) {
+        const ExpectedTurn expected(subject.communicator());
+        THUNKRT_ASSIGN_OR_RETURN(const auto inputs, ReadArrays(given.inputs, given.input_count));
+        THUNKRT_ASSIGN_OR_RETURN(const auto chosen, ReadCheckOptions(given, executor->executable.device));
+        THUNKRT_ASSIGN_OR_RETURN(const diagnose::CheckReport checked, diagnose::Check(subject, inputs, chosen));
+        made.text = checked.ToString();
+        for (const diagnose::Finding& finding : checked.findings) made.findings.push_back(KeepFinding(finding));
+        return absl::OkStatus();
+      });
 }
 
 thunkrt_error* thunkrt_executor_explain(thunkrt_executor* executor, const thunkrt_report_options* options,
                                         thunkrt_report** report) {
-  return MakeReport(executor, options, report, [](Executor& subject, const auto&, thunkrt_report& made) {
-    THUNKRT_ASSIGN_OR_RETURN(diagnose::Explanation explanation, diagnose::Explain(subject));
-    made.text = explanation.ToString();
-    made.dot = diagnose::DependencyGraph(subject);
-    made.explained = std::move(explanation.thunks);
-    return absl::OkStatus();
-  });
+  return MakeReport(executor, options, report, /*runs=*/false,
+                    [](Executor& subject, const auto&, thunkrt_report& made) {
+                      THUNKRT_ASSIGN_OR_RETURN(diagnose::Explanation explanation, diagnose::Explain(subject));
+                      made.text = explanation.ToString();
+                      made.dot = diagnose::DependencyGraph(subject);
+                      made.explained = std::move(explanation.thunks);
+                      return absl::OkStatus();
+                    });
 }
 
 thunkrt_error* thunkrt_executor_profile(thunkrt_executor* executor, const thunkrt_report_options* options,
                                         thunkrt_report** report) {
-  return MakeReport(executor, options, report, [](Executor& subject, const auto& given, thunkrt_report& made) {
-    const ExpectedTurn expected(subject.communicator());
-    THUNKRT_ASSIGN_OR_RETURN(const auto inputs, ReadArrays(given.inputs, given.input_count));
-    THUNKRT_ASSIGN_OR_RETURN(diagnose::ProfileReport profile,
-                             diagnose::Profile(subject, inputs, ReadStopOptions(given)));
-    made.text = profile.ToString();
-    made.trace = profile.ToTrace();
-    made.timed = std::move(profile.thunks);
-    return absl::OkStatus();
-  });
+  return MakeReport(executor, options, report, /*runs=*/true,
+                    [](Executor& subject, const auto& given, thunkrt_report& made) {
+                      const ExpectedTurn expected(subject.communicator());
+                      THUNKRT_ASSIGN_OR_RETURN(const auto inputs, ReadArrays(given.inputs, given.input_count));
+                      THUNKRT_ASSIGN_OR_RETURN(diagnose::ProfileReport profile,
+                                               diagnose::Profile(subject, inputs, ReadStopOptions(given)));
+                      made.text = profile.ToString();
+                      made.trace = profile.ToTrace();
+                      made.timed = std::move(profile.thunks);
+                      return absl::OkStatus();
+                    });
 }
 
 const char* thunkrt_report_text(const thunkrt_report* report) { return report ? report->text.c_str() : ""; }

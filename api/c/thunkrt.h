@@ -419,7 +419,7 @@ thunkrt_error* thunkrt_communicator_borrow(thunkrt_device* device, void* nccl_co
                                            thunkrt_communicator** communicator);
 int32_t thunkrt_communicator_rank(const thunkrt_communicator* communicator);
 int32_t thunkrt_communicator_rank_count(const thunkrt_communicator* communicator);
-// In place of the next creation of an executor or run, for which the other ranks would wait until their timeout.
+// In place of the next run or creation of an executor, which then fails on all ranks.
 thunkrt_error* thunkrt_communicator_withdraw(thunkrt_communicator* communicator, const char* reason);
 void thunkrt_communicator_free(thunkrt_communicator* communicator);
 

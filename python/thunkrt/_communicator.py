@@ -58,7 +58,7 @@ class Communicator:
         return self._context.id
 
     def withdraw(self, reason: str) -> None:
-        """In place of the next load or run, for which the other ranks would wait until their timeout."""
+        """In place of the next load or run, which then fails on all ranks. Those in this process hear at once."""
         self._native.withdraw(reason)
 
     def __repr__(self) -> str:

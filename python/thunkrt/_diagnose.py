@@ -120,8 +120,9 @@ def check(
 
 def explain(executor: Executor, *, sizes: Mapping[str, int] | None = None) -> Explanation:
     """How the program will run, and why, at these sizes or else at its largest. Nothing of it runs."""
-    values = executor._resolver.resolve({}, sizes)[0] if sizes else {}
-    return Explanation(*_core.explain(executor._native, values))
+    with taking_turn(executor._communicator if sizes else None):
+        values = executor._resolver.resolve({}, sizes)[0] if sizes else {}
+        return Explanation(*_core.explain(executor._native, values))
 
 
 def profile(

@@ -97,6 +97,7 @@ class Executor:
                 _arena_pool,
                 communicator._native if communicator else None,
             )
+        self._communicator = communicator
         self._ranks = communicator if self._native.has_ranks() else None
         self._names = {port.name for port in self.program.parameters} - self._state.buffers.keys()
         self._lengths = {name: rows for name, rows in self.program._native.lengths().items() if name in self._names}

@@ -260,6 +260,38 @@ def test_ranks_stay_in_step_through_any_failures(ranks):
     assert on_each(steps, load(program, ranks), ranks) == [want] * n
 
 
+def test_a_report_whose_sizes_one_rank_refuses_fails_on_all(root):
+    def steps(executor, rank):
+        with pytest.raises(thunkrt.Error, match="rows"):
+            thunkrt.explain(executor, sizes=dict(rows=rank.rank))
+        assert not np.any(executor.run(dict(u=np.zeros((1, 64), np.float32)))["u"].tolist())
+
+    ranks = thunkrt.Communicator.for_devices(["host"] * 2, timeout=20)
+    on_each(steps, load(root / "examples/distributed/heat.txtpb", ranks), ranks)
+
+
+@pytest.mark.parametrize("host_driven", [False, True])
+def test_a_callback_that_uses_its_communicator_is_refused_and_takes_no_turn(mode, host_driven):
+    b = thunkrt.ProgramBuilder()
+    x = b.in_out("x", "s32[]")
+    b.callback("f", [x], [], has_effects=True, host_driven=host_driven)
+    b.collective("all_reduce", x, x)
+    program = b.build()
+
+    def steps(rank):
+        def f(x):
+            if x == 0:
+                other.run(dict(x=1, trips=1))
+
+        other = thunkrt.load(thunkrt.Program.from_text(SUMMING), communicator=rank)
+        executor = thunkrt.load(program, communicator=rank, callbacks=dict(f=f), mode=mode)
+        with pytest.raises(thunkrt.Error, match="a callback cannot use a communicator"):
+            executor.run(dict(x=rank.rank))["x"].tolist()
+        return [executor.run(dict(x=x))["x"].tolist() for x in (1, 10)]
+
+    assert on_each(steps, thunkrt.Communicator.for_devices(["host"] * 2, timeout=20)) == [[2, 20]] * 2
+
+
 def test_a_load_that_fails_on_one_rank_fails_on_all():
     def load_or_fail(rank):
         with pytest.raises(thunkrt.Error, match="sideways"):

@@ -32,6 +32,7 @@ cc_test(
     tags = ["manual"],
     deps = [
         "//arrays",
+        "//device/host",
         "//examples/serving:server",
         "//format:npz",
         "//tests/support:heap_bytes",

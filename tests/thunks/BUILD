@@ -19,5 +19,8 @@ cc_test(
         allow_empty = True,
     ),
     visibility = ["//:__pkg__"],
-    deps = ["//tests/support:programs"],
+    deps = [
+        "//device/host",
+        "//tests/support:programs",
+    ],
 )

@@ -1,6 +1,7 @@
 // Ranks that fail or disagree. tests/python/test_distributed.py has the results of each kind.
 #include <thread>
 
+#include "device/host/host_collectives.h"
 #include "device/registry.h"
 #include "tests/support/harness.h"
 
@@ -102,6 +103,30 @@ TEST_P(CollectiveTest, ARankThatStaysAwayIsATimeoutAndItsLateRunFails) {
   for (int rank = 1; rank < count(); ++rank)
     EXPECT_TRUE(Fails(without_first[rank], {"for the others in a collective"}));
   EXPECT_TRUE(Fails(Sum(0, 1), {"failed"}));
+  ExpectANewRunToWork();
+}
+
+TEST_P(CollectiveTest, RanksInOtherProcessesFailTheLoadsThatOneWithdrewFrom) {
+  if (on_gpu()) GTEST_SKIP() << "host devices stand for the processes";
+  Connect();
+  auto libraries = host::MakeCollectives(devices_);
+  for (int rank = 0; rank < count(); ++rank)
+    ranks_[rank] = Must(Communicator::Create(device(), rank, count(), std::move(libraries[rank]), nullptr, {}));
+  const auto executable =
+      Must(Executable::Load(Must(Program::FromText(absl::StrCat(kSumming, " version: 1"))), device()));
+  executors_.resize(count());
+  const auto results = OnEach([&](int rank) -> absl::Status {
+    for (int load = 0; load < 2; ++load) {
+      if (rank == 1) {
+        ranks_[rank]->Withdraw(absl::AbortedError("no file"));
+      } else {
+        EXPECT_TRUE(Fails(Executor::Create(executable, {.communicator = ranks_[rank]}), {"failed on another rank"}));
+      }
+    }
+    THUNKRT_ASSIGN_OR_RETURN(executors_[rank], Executor::Create(executable, {.communicator = ranks_[rank]}));
+    return absl::OkStatus();
+  });
+  ASSERT_THAT(results, ::testing::Each(absl::OkStatus()));
   ExpectANewRunToWork();
 }
 
