@@ -154,7 +154,8 @@ def test_a_failure_on_one_device_is_raised_and_the_next_call_works():
 
     good = np.arange(SOME, dtype=np.float32)
     for failing in [f, lambda x: f(f(x))] * (50 if ON_HOST else 3):
-        with pytest.raises(jax.errors.JaxRuntimeError, match="it is negative"):
+        # JAX gives an error that the call itself meets as a ValueError.
+        with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match="ABORTED(?s:.*)it is negative"):
             np.asarray(failing(good - 1))
         assert_array_equal(f(good), np.full(SOME, SOME + 2))
     jax.effects_barrier()
