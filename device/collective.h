@@ -72,6 +72,8 @@ class CollectiveLibrary {
                                                           StopCheck check_stop) = 0;
   // For the operands of sites.
   virtual absl::StatusOr<Memory> Allocate(int64_t bytes) = 0;
+  // Until the result is dropped, no clean-up in the background stalls the threads of this process.
+  virtual std::shared_ptr<void> HoldStalls() { return nullptr; }
 
   // A failure that the library has noticed by itself.
   virtual absl::Status Poll() = 0;

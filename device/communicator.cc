@@ -100,6 +100,8 @@ void Communicator::GiveUp(const absl::Status& reason, int64_t first_turn) {
       if (const auto& newest = neighbours_->newest_; newest && newest->failure.status.ok())
         newest->failure = {news, first_turn};
     }
+    hold_ = nullptr;
+    neighbours_->holds_.erase(neighbours_->holds_.begin(), neighbours_->holds_.upper_bound(turns_));
     if (link_ && link_->failure.status.ok()) return;
   }
   Leave(news);
@@ -116,11 +118,12 @@ void Communicator::Leave(const absl::Status& reason) {
   library_->Abort();
 }
 
-absl::StatusOr<std::optional<int64_t>> Communicator::BeginTurn() {
+absl::StatusOr<std::optional<int64_t>> Communicator::BeginTurn(std::shared_ptr<void> hold) {
   ++turns_;
   if (const absl::Status failure = link_ ? FindFailure(INT64_MAX) : absl::OkStatus(); !failure.ok()) Leave(failure);
   const std::lock_guard lock(neighbours_->mutex_);
   if (turns_ <= neighbours_->given_up_.turn) return neighbours_->given_up_.status;
+  hold_ = std::move(hold);
   if (link_) return std::nullopt;
   std::shared_ptr<Neighbours::Link>& newest = neighbours_->newest_;
   if (!newest || !newest->failure.status.ok())
@@ -128,6 +131,18 @@ absl::StatusOr<std::optional<int64_t>> Communicator::BeginTurn() {
   link_ = newest;
   *marks() = {};
   return link_->generation;
+}
+
+std::shared_ptr<void> Communicator::HoldStalls() const {
+  return neighbours_->members_.size() > 1 ? library_->HoldStalls() : nullptr;
+}
+
+void Communicator::PassOnHold() {
+  if (!hold_) return;
+  const std::lock_guard lock(neighbours_->mutex_);
+  auto& holds = neighbours_->holds_;
+  holds.emplace(turns_, std::move(hold_));
+  if (holds.count(turns_) == neighbours_->members_.size() || turns_ <= neighbours_->given_up_.turn) holds.erase(turns_);
 }
 
 void Communicator::AnnounceRefusal() {
@@ -253,8 +268,9 @@ absl::Status Communicator::Connect(int64_t generation) {
 
 absl::Status Communicator::Agree(uint64_t fingerprint) {
   THUNKRT_RETURN_IF_ERROR(AwaitLastRun(absl::OkStatus));
+  std::shared_ptr<void> hold = HoldStalls();
   std::unique_lock lock(mutex_);
-  THUNKRT_ASSIGN_OR_RETURN(const std::optional<int64_t> generation, BeginTurn());
+  THUNKRT_ASSIGN_OR_RETURN(const std::optional<int64_t> generation, BeginTurn(std::move(hold)));
   lock.unlock();
   if (generation) THUNKRT_RETURN_IF_ERROR(Connect(*generation));
   return WaitForOthers("to create an executor", [&](StopCheck check_stop) {
@@ -266,12 +282,12 @@ absl::Status Communicator::Agree(uint64_t fingerprint) {
 
 absl::Status Communicator::EndCreation(const absl::Status& status) {
   if (status.ok()) {
-    return WaitForOthers("to create an executor", [&](StopCheck check_stop) {
+    THUNKRT_RETURN_IF_ERROR(WaitForOthers("to create an executor", [&](StopCheck check_stop) {
       return Settle(*library_, {Offer::kAgree}, "", check_stop).status();
-    });
+    }));
   }
   const std::lock_guard lock(mutex_);
-  GiveUp(status, turns_);
+  status.ok() ? PassOnHold() : GiveUp(status, turns_);
   return status;
 }
 
@@ -280,8 +296,9 @@ absl::Status Communicator::BeginRun(std::shared_ptr<StopToken> run, bool has_cal
     Withdraw(status);
     return status;
   }
+  std::shared_ptr<void> hold = HoldStalls();
   std::unique_lock lock(mutex_);
-  THUNKRT_ASSIGN_OR_RETURN(const std::optional<int64_t> generation, BeginTurn());
+  THUNKRT_ASSIGN_OR_RETURN(const std::optional<int64_t> generation, BeginTurn(std::move(hold)));
   run_ = std::move(run);
   run_turn_ = turns_;
   run_has_callbacks_ = has_callbacks;
@@ -310,6 +327,7 @@ void Communicator::EndRun(const absl::Status& status) {
   const std::lock_guard lock(mutex_);
   if (!run_ || is_enqueued_) return;
   is_enqueued_ = true;
+  PassOnHold();
   run_->Fail(status);
   if (!run_->status().ok()) FollowRun();
 }

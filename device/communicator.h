@@ -8,6 +8,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -74,6 +75,8 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
     std::shared_ptr<Link> newest_;
     // The last turn that any rank has failed. One that is behind fails up to there without touching a link.
     Failure given_up_;
+    // By turn, the `hold_` of each rank that has enqueued what another has not yet.
+    std::multimap<int64_t, std::shared_ptr<void>> holds_;
   };
 
   static absl::StatusOr<std::shared_ptr<Communicator>> Create(std::shared_ptr<Device> device, int rank, int rank_count,
@@ -134,6 +137,7 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   absl::Status WaitForOthers(std::string_view what, absl::FunctionRef<absl::Status(StopCheck)> wait, int timeouts = 1);
   // Also waits until the neighbours know whether theirs has failed.
   absl::Status AwaitLastRun(StopCheck check_stop);
+  std::shared_ptr<void> HoldStalls() const;
   // It also fails if another rank connects for a later turn.
   absl::Status Connect(int64_t generation);
   absl::Status PlanSite(PlannedCollective& collective, bool record);
@@ -144,7 +148,9 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
 
   // These need the mutex.
   // Gives the generation of a new link, if it must connect, and an error if the others have given this turn up.
-  absl::StatusOr<std::optional<int64_t>> BeginTurn();
+  absl::StatusOr<std::optional<int64_t>> BeginTurn(std::shared_ptr<void> hold);
+  // This rank enqueues nothing more in its turn.
+  void PassOnHold();
   // A failure elsewhere, in this turn or before it.
   absl::Status FindFailure(int64_t turn);
   // Fails on all ranks the turns from `first_turn` to this rank's last.
@@ -172,6 +178,8 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   // Null while it is not connected.
   std::shared_ptr<Neighbours::Link> link_;
   std::atomic<int64_t> turns_ = 0;
+  // A clean-up that waited for one rank's kernel would stall the rank for which that kernel waits.
+  std::shared_ptr<void> hold_;
   // The last one, until it is known to have ended.
   std::shared_ptr<StopToken> run_;
   int64_t run_turn_ = 0;

@@ -37,6 +37,7 @@ class NcclInOneProcess final : public CollectiveLibrary {
     return nccl_->Plan(site, record, check_stop);
   }
   absl::StatusOr<Memory> Allocate(int64_t bytes) override { return nccl_->Allocate(bytes); }
+  std::shared_ptr<void> HoldStalls() override { return nccl_->HoldStalls(); }
   absl::Status Poll() override { return nccl_->Poll(); }
   void Abort() override {
     host_->Abort();

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 
 #include "absl/functional/any_invocable.h"
 
@@ -20,6 +21,8 @@ void RunInBackground(Job job);
 void AddCleanup(Job job, bool stalls, int64_t bytes);
 // Does those that were put off, on this thread.
 void FinishCleanups();
+// Until the result is dropped, the background thread does none that stalls. It waits for one that is under way.
+std::shared_ptr<void> HoldStalls();
 
 // For the end of the process, when libraries are about to go: no job starts any more, and one that is under way gets a
 // moment to end.

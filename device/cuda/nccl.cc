@@ -14,6 +14,7 @@
 
 #include "device/cuda/capture.h"
 #include "device/cuda/cuda_context.h"
+#include "device/cuda/deferred_cleanup.h"
 #include "device/cuda_search.h"
 
 namespace thunkrt {
@@ -376,6 +377,8 @@ class NcclCollectives final : public CollectiveLibrary {
       context.Dispose([data] { nccl->ncclMemFree(data); }, /*stalls=*/true, bytes);
     });
   }
+
+  std::shared_ptr<void> HoldStalls() override { return cuda::HoldStalls(); }
 
   absl::Status Poll() override {
     const std::shared_ptr<Connection> connection = connection_;

@@ -7,6 +7,7 @@ cc_test(
         ["*.cc"],
         exclude = [] if HAS_CUDA else [
             "cuda_test.cc",
+            "deferred_cleanup_test.cc",
             "ptx_cost_test.cc",
         ],
     ),
@@ -15,5 +16,8 @@ cc_test(
         "//device/host",
         "//tests/support:environment",
         "//tests/support:programs",
-    ] + (["//device/cuda"] if HAS_CUDA else []),
+    ] + ([
+        "//device/cuda",
+        "//device/cuda:driver",
+    ] if HAS_CUDA else []),
 )
