@@ -55,7 +55,8 @@ thunkrt_error* MakeReport(
     absl::FunctionRef<absl::Status(Executor&, const thunkrt_report_options&, thunkrt_report&)> fill) {
   return Create(report, [&]() -> absl::StatusOr<thunkrt_report*> {
     REQUIRE(executor);
-    const ExpectedTurn expected_run(runs ? executor->executor->communicator() : nullptr);
+    Communicator* const ranks = runs ? executor->executor->communicator() : nullptr;
+    const ExpectedTurn expected_first(ranks);
     THUNKRT_ASSIGN_OR_RETURN(const auto given, ReadStruct(options, "thunkrt_report_options"));
     const ExpectedTurn expected_creation(given.size_count > 0 ? executor->executor->options().communicator.get()
                                                               : nullptr);
@@ -70,6 +71,8 @@ thunkrt_error* MakeReport(
     }
     auto made = std::make_unique<thunkrt_report>();
     made->program = subject->executable().program().shared_from_this();
+    // Creating `subject` was a turn of its own.
+    const ExpectedTurn expected_run(ranks);
     THUNKRT_RETURN_IF_ERROR(fill(*subject, given, *made));
     return made.release();
   });
@@ -105,7 +108,6 @@ thunkrt_error* thunkrt_executor_check(thunkrt_executor* executor, const thunkrt_
                                       thunkrt_report** report) {
   return MakeReport(
       executor, options, report, /*runs=*/true, [&](Executor& subject, const auto& given, thunkrt_report& made) {
-        const ExpectedTurn expected(subject.communicator());
         THUNKRT_ASSIGN_OR_RETURN(const auto inputs, ReadArrays(given.inputs, given.input_count));
         THUNKRT_ASSIGN_OR_RETURN(const auto chosen, ReadCheckOptions(given, executor->executable.device));
         THUNKRT_ASSIGN_OR_RETURN(const diagnose::CheckReport checked, diagnose::Check(subject, inputs, chosen));
@@ -131,7 +133,6 @@ thunkrt_error* thunkrt_executor_profile(thunkrt_executor* executor, const thunkr
                                         thunkrt_report** report) {
   return MakeReport(executor, options, report, /*runs=*/true,
                     [](Executor& subject, const auto& given, thunkrt_report& made) {
-                      const ExpectedTurn expected(subject.communicator());
                       THUNKRT_ASSIGN_OR_RETURN(const auto inputs, ReadArrays(given.inputs, given.input_count));
                       THUNKRT_ASSIGN_OR_RETURN(diagnose::ProfileReport profile,
                                                diagnose::Profile(subject, inputs, ReadStopOptions(given)));
