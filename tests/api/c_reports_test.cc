@@ -1,4 +1,6 @@
 // check, explain and profile through the C interface.
+#include <future>
+
 #include "tests/api/c_fixture.h"
 #include "tests/support/programs.h"
 
@@ -53,6 +55,47 @@ TEST_P(CTest, CheckPassesARightProgramAndRefusesWrongOptions) {
   const double negative = -1;
   options.rtol = &negative;
   ExpectError(thunkrt_executor_check(executor_.it, &options, &none.it), THUNKRT_INVALID, "rtol");
+}
+
+TEST_P(CTest, AReportThatOneRankRefusesFailsOnAllAndTheNextWorks) {
+  if (on_gpu()) GTEST_SKIP() << "two ranks need two GPUs";
+  Parse(AddsToFour(4) + "thunks { collective { operand: 'x' out: 'x' } }");
+  Ok(thunkrt_executable_load(program_.it, device_.it, nullptr, &executable_.it));
+  thunkrt_device* const devices[] = {device_.it, device_.it};
+  thunkrt_communicator* pair[2] = {};
+  Ok(thunkrt_communicator_create_all(devices, 2, /*timeout_seconds=*/20, pair));
+  // They are refused at once, before the executor for these sizes is created, after that, and by the report itself.
+  thunkrt_report_options unsized = kOnThreeTrips, bad_timeout = kOnThreeTrips, null_inputs = kOnThreeTrips,
+                         no_inputs = kOnThreeTrips;
+  unsized.struct_size = 0;
+  bad_timeout.timeout_seconds = -1;
+  null_inputs.inputs = nullptr;
+  no_inputs.input_count = 0;
+  const std::pair<const thunkrt_report_options*, const char*> refused[] = {{&unsized, "struct_size"},
+                                                                           {&bad_timeout, "timeout_seconds"},
+                                                                           {&null_inputs, "is null"},
+                                                                           {&no_inputs, "no value for"}};
+  const auto work = [&](int rank) {
+    thunkrt_executor_options options = options_;
+    options.communicator = pair[rank];
+    HANDLE(executor) executor;
+    Ok(thunkrt_executor_create(executable_.it, &options, &executor.it));
+    for (const auto make_report : {thunkrt_executor_check, thunkrt_executor_profile}) {
+      for (const auto& [bad, cause] : refused) {
+        HANDLE(report) report;
+        if (rank == 0)
+          ExpectError(make_report(executor.it, &kOnThreeTrips, &report.it), THUNKRT_FAILED, "rank 1 failed");
+        else
+          ExpectError(make_report(executor.it, bad, &report.it), THUNKRT_INVALID, cause);
+        Ok(make_report(executor.it, &kOnThreeTrips, &report.it));
+        EXPECT_EQ(thunkrt_report_finding_count(report.it), 0);
+      }
+    }
+  };
+  auto other = std::async(std::launch::async, work, 1);
+  work(0);
+  other.get();
+  std::ranges::for_each(pair, thunkrt_communicator_free);
 }
 
 TEST_P(CTest, AnEndlessProgramEndsItsProfileByATimeoutOrAToken) {
