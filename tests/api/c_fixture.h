@@ -29,6 +29,17 @@ struct Handle {
 };
 #define HANDLE(kind) Handle<thunkrt_##kind, thunkrt_##kind##_free>
 
+// The communicators of two ranks on one device, which the scope frees.
+struct RankPair {
+  RankPair(thunkrt_device* device, double timeout_seconds) {
+    thunkrt_device* const devices[] = {device, device};
+    Ok(thunkrt_communicator_create_all(devices, 2, timeout_seconds, ranks));
+  }
+  RankPair(const RankPair&) = delete;
+  ~RankPair() { std::ranges::for_each(ranks, thunkrt_communicator_free); }
+  thunkrt_communicator* ranks[2] = {};
+};
+
 inline std::string SavedText(const thunkrt_program* program) {
   const TemporaryDirectory folder = Must(TemporaryDirectory::Create());
   const std::string path = folder.path() / "saved.txtpb";

@@ -1,6 +1,5 @@
 // check, explain and profile through the C interface.
-#include <future>
-
+#include "device/communicator.h"
 #include "tests/api/c_fixture.h"
 #include "tests/support/programs.h"
 
@@ -61,9 +60,7 @@ TEST_P(CTest, AReportThatOneRankRefusesFailsOnAllAndTheNextWorks) {
   if (on_gpu()) GTEST_SKIP() << "two ranks need two GPUs";
   Parse(AddsToFour(4) + "thunks { collective { operand: 'x' out: 'x' } }");
   Ok(thunkrt_executable_load(program_.it, device_.it, nullptr, &executable_.it));
-  thunkrt_device* const devices[] = {device_.it, device_.it};
-  thunkrt_communicator* pair[2] = {};
-  Ok(thunkrt_communicator_create_all(devices, 2, /*timeout_seconds=*/20, pair));
+  const RankPair pair(device_.it, /*timeout_seconds=*/20);
   // They are refused at once, before the executor for these sizes is created, after that, and by the report itself.
   thunkrt_report_options unsized = kOnThreeTrips, bad_timeout = kOnThreeTrips, null_inputs = kOnThreeTrips,
                          no_inputs = kOnThreeTrips;
@@ -75,9 +72,9 @@ TEST_P(CTest, AReportThatOneRankRefusesFailsOnAllAndTheNextWorks) {
                                                                            {&bad_timeout, "timeout_seconds"},
                                                                            {&null_inputs, "is null"},
                                                                            {&no_inputs, "no value for"}};
-  const auto work = [&](int rank) {
+  Must(ForEachRank(2, [&](int rank) {
     thunkrt_executor_options options = options_;
-    options.communicator = pair[rank];
+    options.communicator = pair.ranks[rank];
     HANDLE(executor) executor;
     Ok(thunkrt_executor_create(executable_.it, &options, &executor.it));
     for (const auto make_report : {thunkrt_executor_check, thunkrt_executor_profile}) {
@@ -91,11 +88,8 @@ TEST_P(CTest, AReportThatOneRankRefusesFailsOnAllAndTheNextWorks) {
         EXPECT_EQ(thunkrt_report_finding_count(report.it), 0);
       }
     }
-  };
-  auto other = std::async(std::launch::async, work, 1);
-  work(0);
-  other.get();
-  std::ranges::for_each(pair, thunkrt_communicator_free);
+    return absl::OkStatus();
+  }));
 }
 
 TEST_P(CTest, AnEndlessProgramEndsItsProfileByATimeoutOrAToken) {

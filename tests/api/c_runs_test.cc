@@ -175,15 +175,12 @@ TEST_P(CTest, AProgramWithACollectiveRunsOnItsCommunicator) {
   EXPECT_EQ(Result(), 1);
   if (on_gpu()) return;
 
-  thunkrt_device* const devices[] = {device_.it, device_.it};
-  thunkrt_communicator* pair[2] = {};
-  Ok(thunkrt_communicator_create_all(devices, 2, 0, pair));
-  Ok(thunkrt_communicator_withdraw(pair[1], "its file is missing"));
-  options_.communicator = pair[0];
+  const RankPair pair(device_.it, /*timeout_seconds=*/0);
+  Ok(thunkrt_communicator_withdraw(pair.ranks[1], "its file is missing"));
+  options_.communicator = pair.ranks[0];
   HANDLE(executor) other;
   ExpectError(thunkrt_executor_create(executable_.it, &options_, &other.it), THUNKRT_FAILED,
               "rank 1 failed: its file is missing");
-  std::ranges::for_each(pair, thunkrt_communicator_free);
 }
 
 }  // namespace
